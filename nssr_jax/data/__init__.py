@@ -1,0 +1,1 @@
+"""Logs, filters and splits. Nothing here imports JAX."""

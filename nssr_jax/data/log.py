@@ -1,0 +1,142 @@
+"""A log of events, grouped by user and ordered by time."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+from jaxtyping import Bool, Int, Shaped
+
+from nssr_jax.data.sequences import Sequences
+
+SECOND = 10**9
+DAY = 86_400 * SECOND
+RARE_REPEATS = 0.02
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a source was understood. Its `rows` are the events plus all of `left_out`."""
+
+    columns: dict[str, str | None]
+    rows: int
+    left_out: dict[str, int]
+    notes: list[str]
+
+    def __str__(self) -> str:
+        columns = ", ".join(f"{role} = {name!r}" for role, name in self.columns.items() if name)
+        left_out = [f"left out: {count:,} rows {reason}" for reason, count in self.left_out.items()]
+        return "\n".join([f"read {self.rows:,} rows; columns: {columns}", *left_out, *self.notes])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Log:
+    """Each user's items, oldest first, as indices into `item_ids`.
+
+    `times` (nanoseconds since 1970, or None) and `rows` (the order in the source) run parallel to
+    `histories.values`. The parts of a split share both id tables, so some ids may have no event.
+    """
+
+    user_ids: Shaped[np.ndarray, " users"]
+    item_ids: Shaped[np.ndarray, " items"]
+    histories: Sequences
+    times: Int[np.ndarray, " events"] | None
+    rows: Int[np.ndarray, " events"]
+    item_names: dict[str, str] = field(default_factory=dict)
+    reading: Reading | None = None
+
+    @classmethod
+    def from_indices(
+        cls,
+        user_ids: Shaped[np.ndarray, " users"],
+        item_ids: Shaped[np.ndarray, " items"],
+        users: Int[np.ndarray, " events"],
+        items: Int[np.ndarray, " events"],
+        times: Int[np.ndarray, " events"] | None,
+    ) -> "Log":
+        """Group events given in source order; equal times keep that order."""
+        rows = np.lexsort((users,) if times is None else (times, users))
+        histories = Sequences(items[rows].astype(np.int32), np.bincount(users, minlength=len(user_ids)))
+        return cls(user_ids, item_ids, histories, None if times is None else times[rows], rows)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __repr__(self) -> str:
+        return f"Log({len(self):,} events, {self.n_users:,} users, {self.n_items:,} items)"
+
+    @property
+    def n_users(self) -> int:
+        return len(self.user_ids)
+
+    @property
+    def n_items(self) -> int:
+        return len(self.item_ids)
+
+    def item_counts(self) -> Int[np.ndarray, " items"]:
+        return np.bincount(self.histories.values, minlength=self.n_items)
+
+    def repeats(self) -> Bool[np.ndarray, " events"]:
+        """Whether each event's user already had its item."""
+        pairs = self.histories.owners().astype(np.int64) * self.n_items + self.histories.values
+        order = np.argsort(pairs, kind="stable")
+        repeats = np.zeros(len(self), bool)
+        repeats[order[1:]] = pairs[order[1:]] == pairs[order[:-1]]
+        return repeats
+
+    @cached_property
+    def repeat_share(self) -> float:
+        return np.count_nonzero(self.repeats()) / max(len(self), 1)
+
+    @property
+    def excludes_seen(self) -> bool:
+        """The default for leaving seen items out of lists: films are not rewatched, groceries are rebought."""
+        return bool(self.repeat_share < RARE_REPEATS)
+
+    def fingerprint(self) -> str:
+        """A digest of the ids, the histories and their times."""
+        digest = hashlib.sha256(json.dumps([self.user_ids.tolist(), self.item_ids.tolist()]).encode())
+        for array in (self.histories.lengths, self.histories.values, self.times):
+            if array is not None:
+                digest.update(array.astype("<i8").tobytes())
+        return digest.hexdigest()
+
+    def events(self) -> Iterator[tuple[str, str, int]]:
+        """`(user, item, time)` in time order. Without times, the row number stands in."""
+        times = self.rows if self.times is None else self.times
+        order = np.lexsort((self.rows, times))
+        users, items = self.histories.owners()[order], self.histories.values[order]
+        return zip(self.user_ids[users], self.item_ids[items], map(int, times[order]), strict=True)
+
+    def where(self, keep: Bool[np.ndarray, " events"]) -> "Log":
+        """Only some events, with the same id tables."""
+        times = None if self.times is None else self.times[keep]
+        return replace(self, histories=self.histories.where(keep), times=times, rows=self.rows[keep])
+
+    def filter(self, min_count: int = 5, *, iterate: bool = False) -> "Log":
+        """Drop the users and items that have fewer than `min_count` events.
+
+        One pass counts both before it drops either, as the NSSR paper does, so some may end below the
+        count. `iterate=True` repeats until none does, which gives the k-core.
+        """
+        log = self
+        while True:
+            items, lengths = log.histories.values, log.histories.lengths
+            keep = (log.item_counts() >= min_count)[items] & np.repeat(lengths >= min_count, lengths)
+            log = log.where(keep)
+            if keep.all() or not iterate:
+                break
+        if not len(log):
+            raise ValueError(f"no events are left with a minimum count of {min_count}: use a lower one")
+        return log.compact()
+
+    def compact(self) -> "Log":
+        """Without the ids that have no event."""
+        users, items = self.histories.lengths > 0, self.item_counts() > 0
+        renumbered = (np.cumsum(items, dtype=np.int32) - 1)[self.histories.values]
+        histories = Sequences(renumbered, self.histories.lengths[users])
+        return replace(
+            self, user_ids=self.user_ids[users], item_ids=self.item_ids[items], histories=histories
+        )

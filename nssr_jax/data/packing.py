@@ -1,0 +1,61 @@
+"""Lay sequences end to end in rows of one width, so that almost no work goes to padding."""
+
+from bisect import bisect_right
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Int
+
+from nssr_jax.data.sequences import Sequences, ranges
+
+
+class Packing(NamedTuple):
+    """Where each sequence starts, counted through all rows."""
+
+    starts: Int[np.ndarray, " sequences"]
+    rows: int
+
+
+def pack(lengths: Int[np.ndarray, " sequences"], width: int) -> Packing:
+    """Fill each row with the longest sequences that still fit. Lengths run from 1 to `width`.
+
+    A row's pattern is repeated for as long as its lengths last, so the loop runs about once for each
+    distinct length, however many sequences there are.
+    """
+    distinct, counts = np.unique(lengths, return_counts=True)
+    available = distinct.tolist()
+    left = dict(zip(available, counts.tolist(), strict=True))
+    runs, rows = [], 0
+    while available:
+        pattern, room, limit = [], width, width
+        while fits := bisect_right(available, min(room, limit)):
+            length = available[fits - 1]
+            copies = min(room // length, left[length])
+            pattern.append((length, copies, width - room))
+            room, limit = room - copies * length, length - 1
+        repeats = min(left[length] // copies for length, copies, _ in pattern)
+        for length, copies, column in pattern:
+            runs.append((length, copies, rows * width + column, copies * repeats))
+            left[length] -= copies * repeats
+            if not left[length]:
+                available.remove(length)
+        rows += repeats
+    table = np.array(sorted(runs), int).reshape(-1, 4)
+    length, copies, first, _ = np.repeat(table, table[:, 3], axis=0).T
+    row, copy = np.divmod(ranges(np.zeros(len(table), int), table[:, 3]), copies)
+    starts = np.empty(len(lengths), int)
+    starts[np.argsort(lengths, kind="stable")] = first + row * width + copy * length
+    return Packing(starts, rows)
+
+
+def lay_out(
+    sequences: Sequences, starts: Int[np.ndarray, " sequences"], size: int
+) -> Int[np.ndarray, "3 size"]:
+    """The items, positions and segments of `size` cells; all three are 0 in padding."""
+    cells = np.zeros((3, size), np.int32)
+    filled = ranges(starts, sequences.lengths)
+    for plane, values in zip(
+        cells, (sequences.values, sequences.ages(), sequences.owners() + 1), strict=True
+    ):
+        plane[filled] = values
+    return cells

@@ -1,0 +1,24 @@
+"""`read_log`: DuckDB parses, and this package decides what the columns mean."""
+
+import sys
+from typing import Any
+
+from nssr_jax.data.log import Log
+from nssr_jax.data.reading.events import read_events
+from nssr_jax.data.reading.options import ReadOptions
+from nssr_jax.data.reading.sources import open_tables
+from nssr_jax.data.reading.table import workspace
+
+
+def read_log(source: Any, *, progress: bool = True, **options: Any) -> Log:
+    """Read events from a path, glob or folder, or from a pandas, Polars or Arrow table.
+
+    `user=`, `item=` and `time=` name columns that are not recognised; docs/input.md has the other
+    options. What was understood and left out goes to standard error and to `log.reading`.
+    """
+    settings = ReadOptions(**options)
+    with workspace() as space:
+        log = read_events(open_tables(source, settings, space), settings, space)
+    if progress:
+        print(log.reading, file=sys.stderr)
+    return log

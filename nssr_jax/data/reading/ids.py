@@ -1,0 +1,61 @@
+"""Ids are text and stay as given, apart from two marks that exports leave on a whole column."""
+
+from collections.abc import Callable
+
+from nssr_jax.data.reading.table import Workspace, excerpt, literal
+
+MAX_ID = 1000
+NULL_WORDS = ("NULL", "null", "NaN", "nan", "NA", "N/A", "#N/A", "<NA>", "None", "\\N")
+
+
+def as_id(value: object) -> str:
+    """The id that a Python value stands for: 1193, 1193.0 and "1193" are one item."""
+    if not isinstance(value, str | int) and getattr(value, "is_integer", bool)():
+        return str(int(value))  # type: ignore[call-overload]
+    return str(value)
+
+
+def check_id(value: str, role: str) -> None:
+    if len(value) > MAX_ID:
+        raise ValueError(f"the {role} {excerpt(value)} is over the limit of {MAX_ID:,} characters")
+    if "\ufffd" in value:
+        raise ValueError(
+            f"the {role} {excerpt(value)} is not in the encoding that the file was read with; "
+            "name the right one with --encoding (encoding=), such as cp1252"
+        )
+
+
+def check_column(space: Workspace, rows: str, role: str, locate: Callable[[str], str]) -> None:
+    """Refuse the first value of the column `id` that is too long or was not decoded."""
+    if found := space.row(f"SELECT id {rows} WHERE length(id) > {MAX_ID} OR contains(id, '\ufffd') LIMIT 1"):
+        try:
+            check_id(found[0], role)
+        except ValueError as error:
+            raise ValueError(f"{locate(found[0])}: {error}") from None
+
+
+def id_sql(space: Workspace, role: str, locate: Callable[[str], str], notes: list[str]) -> str:
+    """SQL for the ids in the staged column `role`, NULL where there is none."""
+    space.connection.execute(f"CREATE OR REPLACE TABLE seen AS SELECT DISTINCT {role}_id AS id FROM staged")
+    check_column(space, "FROM seen", role, locate)
+    is_null_word = f"id IN ({', '.join(map(literal, NULL_WORDS))})"
+    null_words, all_coded, all_floats, rounded = space.row(
+        f"SELECT list(id ORDER BY id) FILTER ({is_null_word}), "
+        f"bool_and(regexp_matches(id, '\\d')) FILTER (NOT {is_null_word}), "
+        f"bool_and(regexp_full_match(id, '-?\\d+\\.0')) FILTER (NOT {is_null_word}), "
+        "min(id) FILTER (regexp_full_match(id, '\\d([.,]\\d+)?[Ee]\\+\\d\\d')) FROM seen"
+    )
+    if rounded:
+        raise ValueError(
+            f"{locate(rounded)}: the {role} {rounded!r} is a long number that was rounded, probably by a "
+            "spreadsheet, so different ids may have merged; export the column as text"
+        )
+    sql = f"{role}_id"
+    # Among names, "NA" may be somebody. Among codes it is a gap, and would join strangers into one history.
+    if null_words and all_coded:
+        notes.append(f"took {', '.join(map(repr, null_words))} to mean no {role}")
+        sql = f"CASE WHEN {sql} NOT IN ({', '.join(map(literal, null_words))}) THEN {sql} END"
+    if all_floats:
+        notes.append(f"every {role} ends in .0, as when a data frame saves whole numbers: dropped it")
+        sql = f"({sql})[:-3]"
+    return sql

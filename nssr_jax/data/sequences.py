@@ -1,0 +1,59 @@
+"""Many integer sequences in two flat arrays, so that nothing loops over users in Python."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+
+def ranges(starts: Int[np.ndarray, " n"], lengths: Int[np.ndarray, " n"]) -> Int[np.ndarray, " total"]:
+    """`arange(start, start + length)` for every pair, joined."""
+    return np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())
+
+
+@dataclass(frozen=True, eq=False)
+class Sequences:
+    """Sequence `i` is the next `lengths[i]` entries of `values`."""
+
+    values: Int[np.ndarray, " events"]
+    lengths: Int[np.ndarray, " sequences"]
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __getitem__(self, index: int) -> Int[np.ndarray, " length"]:
+        return self.values[self.starts[index] : self.ends[index]]
+
+    @cached_property
+    def ends(self) -> Int[np.ndarray, " sequences"]:
+        return np.cumsum(self.lengths)
+
+    @cached_property
+    def starts(self) -> Int[np.ndarray, " sequences"]:
+        return self.ends - self.lengths
+
+    def owners(self) -> Int[np.ndarray, " events"]:
+        """The sequence that each value belongs to."""
+        return np.repeat(np.arange(len(self), dtype=np.int32), self.lengths)
+
+    def ages(self) -> Int[np.ndarray, " events"]:
+        """How many values follow each one in its sequence."""
+        return np.repeat(self.ends - 1, self.lengths) - np.arange(len(self.values))
+
+    def take(self, indices: Int[np.ndarray, " n"]) -> "Sequences":
+        lengths = self.lengths[indices]
+        return Sequences(self.values[ranges(self.starts[indices], lengths)], lengths)
+
+    def where(self, keep: Bool[np.ndarray, " events"]) -> "Sequences":
+        """The same sequences with only some of their values."""
+        return Sequences(self.values[keep], np.bincount(self.owners()[keep], minlength=len(self)))
+
+    def last(self, count: int) -> "Sequences":
+        """The last `count` values of each sequence."""
+        lengths = np.minimum(self.lengths, count)
+        return Sequences(self.values[ranges(self.ends - lengths, lengths)], lengths)
+
+    def padded(self, count: int) -> "Sequences":
+        """Followed by empty sequences, up to `count` in all."""
+        return Sequences(self.values, np.concatenate([self.lengths, np.zeros(count - len(self), int)]))

@@ -1,0 +1,1 @@
+"""The incremental item graph of Schmitt and Spinosa (2020)."""
