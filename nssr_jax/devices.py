@@ -1,0 +1,69 @@
+"""How work is cut to suit the device."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache, wraps
+from typing import Any, TypeVar
+
+import jax
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+CPU_PIECE_CELLS = 400  # with its attention weights, about what one core's cache holds
+ACCELERATOR_PIECE_CELLS = 2**16
+MAX_LANES = 8
+CPU_OPTIONS = {
+    "xla_cpu_prefer_vector_width": 512,
+    # JAX 0.10 otherwise drops optimisation barriers before it fuses loops, which then do not vectorise.
+    "xla_disable_hlo_passes": "cse_barrier_expander",
+}
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def piece_rows(width: int) -> int:
+    """How many packed rows to compute at a time."""
+    return max(1, (CPU_PIECE_CELLS if on_cpu() else ACCELERATOR_PIECE_CELLS) // width)
+
+
+def lanes() -> int:
+    """How many compiled calls to run at once. XLA spreads small operations poorly over CPU cores."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, MAX_LANES) if on_cpu() else 1
+
+
+@cache
+def _threads() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(lanes(), thread_name_prefix="nssr")
+
+
+def in_lanes(function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
+    """`map`, with a few tasks under way at once."""
+    tasks = list(tasks)
+    if len(tasks) == 1 or lanes() == 1:
+        yield from map(function, tasks)
+        return
+    running: deque[Future[Result]] = deque()
+    for task in tasks:
+        running.append(_threads().submit(lambda task: jax.block_until_ready(function(task)), task))
+        if len(running) > 2 * lanes():
+            yield running.popleft().result()
+    for future in running:
+        yield future.result()
+
+
+def jit_model(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`jax.jit` for a function of a model's settings and arrays."""
+
+    # Deferred, because asking for the backend at import would fix it before the caller can choose.
+    @cache
+    def compiled() -> Callable[..., Any]:
+        options = CPU_OPTIONS if on_cpu() else None
+        return jax.jit(function, static_argnums=0, compiler_options=options)
+
+    return wraps(function)(lambda *args: compiled()(*args))

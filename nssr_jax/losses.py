@@ -1,0 +1,69 @@
+"""Losses as pure functions, summed over the positions where `mask` is true."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
+
+# The Gram terms nearly cancel the positive ones, so accelerators must not round them to TF32 or bfloat16.
+EXACT = jax.lax.Precision.HIGHEST
+
+
+def non_sampling_loss(
+    queries: Float[ArrayLike, "*batch dim"],
+    item_table: Float[ArrayLike, "items dim"],
+    targets: Int[ArrayLike, "*batch"],
+    mask: Bool[ArrayLike, "*batch"],
+    negative_weight: float | Float[ArrayLike, ""] | Float[ArrayLike, " items"] = 0.001,
+) -> Float[Array, ""]:
+    """Equation 18 of Chen et al. (2022) without the penalty, in O((positions + items) dim^2).
+
+    It is the squared error of every item's score against 1 for the target and 0 for the rest, those
+    weighted by `negative_weight`, less 1 a position. `queries` are already multiplied by h, and
+    `item_table` holds real items only: a padding row would count as a negative.
+
+    >>> float(non_sampling_loss(jnp.array([[1.0, 2.0]]), jnp.eye(2), jnp.array([0]), jnp.array([True]), 0.5))
+    1.0
+    """
+    table, mask = jnp.asarray(item_table), jnp.asarray(mask, bool)
+    weights = jnp.broadcast_to(jnp.asarray(negative_weight, table.dtype), table.shape[:1])
+    targets = jnp.where(mask, targets, 0)
+    # A target outside the table gives NaN, not another item's loss.
+    vectors = table.at[targets].get(mode="fill", wrap_negative_indices=False)
+    return gram_loss(jnp.asarray(queries), item_gram(table, weights), vectors, mask, weights[targets])
+
+
+def item_gram(
+    item_table: Float[Array, "items dim"], negative_weight: float | Float[Array, " items"]
+) -> Float[Array, "dim dim"]:
+    """The part of the non-sampling loss that depends on the items alone."""
+    if jnp.ndim(negative_weight) == 0:
+        return negative_weight * jnp.matmul(item_table.T, item_table, precision=EXACT)
+    return jnp.einsum("ik,i,il->kl", item_table, negative_weight, item_table, precision=EXACT)
+
+
+def gram_loss(
+    queries: Float[Array, "*batch dim"],
+    gram: Float[Array, "dim dim"],
+    target_vectors: Float[Array, "*batch dim"],
+    mask: Bool[Array, "*batch"],
+    target_weights: float | Float[Array, "*batch"],
+) -> Float[Array, ""]:
+    """What some positions add to the non-sampling loss, given `item_gram` and their targets' weights in it."""
+    queries = jnp.where(mask[..., None], queries, 0)
+    flat = queries.reshape(-1, queries.shape[-1])
+    positives = (queries * target_vectors).sum(-1)
+    all_items = (jnp.matmul(flat.T, flat, precision=EXACT) * gram).sum()
+    return all_items + ((1 - target_weights) * positives**2 - 2 * positives).sum()
+
+
+def sampled_bce_loss(
+    queries: Float[Array, "*batch dim"],
+    target_vectors: Float[Array, "*batch dim"],
+    negative_vectors: Float[Array, "negatives *batch dim"],
+    mask: Bool[Array, "*batch"],
+) -> Float[Array, ""]:
+    """SASRec's binary cross-entropy: each position's target against its sampled negatives."""
+    queries = jnp.where(mask[..., None], queries, 0)
+    positives = jax.nn.softplus(-(queries * target_vectors).sum(-1))
+    negatives = jax.nn.softplus((queries[None] * negative_vectors).sum(-1)).sum(0)
+    return jnp.where(mask, positives + negatives, 0).sum()

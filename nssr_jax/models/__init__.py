@@ -1,0 +1,7 @@
+"""The models, by the names that commands and results use."""
+
+from nssr_jax.models.attention import NSSR, SASRec
+from nssr_jax.models.base import Model
+from nssr_jax.models.counting import Pop
+
+MODELS: dict[str, type[Model]] = {model.name: model for model in (Pop, SASRec, NSSR)}

@@ -1,0 +1,87 @@
+"""NSSR and SASRec: one encoder, two losses."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Bool, Float, Int
+
+from nssr_jax import losses
+from nssr_jax.models.base import require_count, require_number
+from nssr_jax.models.learned import LearnedModel
+from nssr_jax.nn.noise import Noise
+from nssr_jax.nn.transformer import Transformer
+
+
+@dataclass(frozen=True, kw_only=True)
+class AttentionModel(LearnedModel):
+    blocks: int = 2
+    heads: int = 1
+    initial_h: ClassVar[float]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_count("blocks", self.blocks)
+        require_count("heads", self.heads)
+        if self.dim % self.heads:
+            raise ValueError(f"dim ({self.dim}) must be a multiple of heads ({self.heads})")
+
+    def new_encoder(self, rngs: nnx.Rngs) -> Transformer:
+        return Transformer(
+            self.dim, self.max_len, self.blocks, self.heads, self.dropout, self.initial_h, rngs
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class NSSR(AttentionModel):
+    """Chen et al. (2022): every other item is a negative, of weight `negative_weight` (the paper's c)."""
+
+    name = "nssr"
+    initial_h = 0.1
+    negative_weight: float = 0.001
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_number("negative_weight", self.negative_weight, zero=False)
+
+    def prepare(self, item_table: Float[Array, "items dim"]) -> Float[Array, "dim dim"]:
+        return losses.item_gram(item_table, float(self.negative_weight))
+
+    def loss(
+        self,
+        queries: Float[Array, "rows width dim"],
+        candidates: Float[Array, "1 rows width dim"],
+        mask: Bool[Array, "rows width"],
+        prepared: Float[Array, "dim dim"],
+    ) -> Float[Array, ""]:
+        return losses.gram_loss(queries, prepared, candidates[0], mask, float(self.negative_weight))
+
+
+@dataclass(frozen=True, kw_only=True)
+class SASRec(AttentionModel):
+    """Kang and McAuley (2018): each target against `negatives` items drawn evenly from all the others."""
+
+    name = "sasrec"
+    initial_h = 1.0
+    negatives: int = 1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_count("negatives", self.negatives)
+
+    def candidates(
+        self, targets: Int[Array, "rows width"], n_items: int, noise: Noise
+    ) -> Int[Array, "candidates rows width"]:
+        offsets = 1 + noise.bits(self.negatives * targets.size) % max(n_items - 1, 1)
+        negatives = (targets[None] + offsets.astype(targets.dtype).reshape(-1, *targets.shape)) % n_items
+        return jnp.concatenate([targets[None], negatives])
+
+    def loss(
+        self,
+        queries: Float[Array, "rows width dim"],
+        candidates: Float[Array, "candidates rows width dim"],
+        mask: Bool[Array, "rows width"],
+        prepared: None,
+    ) -> Float[Array, ""]:
+        return losses.sampled_bce_loss(queries, candidates[0], candidates[1:], mask)

@@ -1,0 +1,33 @@
+"""What a model is: frozen settings that say how weights score the catalogue."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+from jaxtyping import Array, Float
+
+from nssr_jax.data.sequences import Sequences
+
+Weights = dict[str, Any]
+
+
+def require_count(name: str, value: object, least: int = 1) -> None:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
+
+
+def require_number(name: str, value: object, *, below: float = math.inf, zero: bool = True) -> None:
+    if not isinstance(value, Real) or not 0 <= float(value) < below or (value == 0 and not zero):
+        bounds = ("at least 0" if zero else "above 0") + (f" and under {below}" if below < math.inf else "")
+        raise ValueError(f"{name} must be a number {bounds}, not {value!r}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model(ABC):
+    name: ClassVar[str]
+
+    @abstractmethod
+    def scores(self, weights: Weights, histories: Sequences) -> Float[Array, "histories items"]:
+        """Every item's score as the next of each history."""

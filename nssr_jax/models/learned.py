@@ -1,0 +1,125 @@
+"""A learned model is an encoder, an item table and a loss."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, Bool, Float, Int
+
+from nssr_jax.data.packing import lay_out, pack
+from nssr_jax.data.sequences import Sequences
+from nssr_jax.devices import jit_model, piece_rows
+from nssr_jax.losses import EXACT
+from nssr_jax.models.base import Model, Weights, require_count, require_number
+from nssr_jax.nn.batch import Batch
+from nssr_jax.nn.noise import Noise
+from nssr_jax.nn.transformer import EMBEDDING_INIT
+
+PIECES_A_CALL = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class LearnedModel(Model):
+    """Its weights are `{"items": the item table, "encoder": the encoder's parameters}`.
+
+    `history="last"` trains on each user's last `max_len` events, as the paper does, and `"all"` on every
+    window of that length. `batch_size` counts such windows. `weight_decay` is AdamW's, on matrices only;
+    `penalty` is the lambda of equation 18.
+    """
+
+    dim: int = 50
+    max_len: int = 200
+    dropout: float = 0.2
+    history: Literal["last", "all"] = "last"
+    batch_size: int = 128
+    learning_rate: float = 0.004
+    weight_decay: float = 0.1
+    penalty: float = 0.0
+
+    def __post_init__(self) -> None:
+        for name in ("dim", "max_len", "batch_size"):
+            require_count(name, getattr(self, name))
+        require_number("dropout", self.dropout, below=1)
+        require_number("learning_rate", self.learning_rate, zero=False)
+        require_number("weight_decay", self.weight_decay)
+        require_number("penalty", self.penalty)
+        if self.history not in ("last", "all"):
+            raise ValueError(f"history must be 'last' or 'all', not {self.history!r}")
+
+    @abstractmethod
+    def new_encoder(self, rngs: nnx.Rngs) -> nnx.Module: ...
+
+    def prepare(self, item_table: Float[Array, "items dim"]) -> Any:
+        """What the loss needs of the whole item table. It is computed outside the loop over pieces."""
+        return None
+
+    def candidates(
+        self, targets: Int[Array, "rows width"], n_items: int, noise: Noise
+    ) -> Int[Array, "candidates rows width"]:
+        """The items whose vectors the loss needs at each position, the target first."""
+        return targets[None]
+
+    @abstractmethod
+    def loss(
+        self,
+        queries: Float[Array, "rows width dim"],
+        candidates: Float[Array, "candidates rows width dim"],
+        mask: Bool[Array, "rows width"],
+        prepared: Any,
+    ) -> Float[Array, ""]:
+        """What one piece of a batch adds to the loss."""
+
+    def initial_weights(self, n_items: int, seed: int) -> Weights:
+        return _initial_weights(self, n_items, np.uint32(seed))
+
+    def encoder(self, parameters: Weights) -> Any:
+        """The encoder with these parameters in it."""
+        return nnx.merge(nnx.graphdef(nnx.eval_shape(lambda: self.new_encoder(nnx.Rngs(0)))), parameters)
+
+    def encode(self, weights: Weights, batch: Batch) -> Float[Array, "rows width dim"]:
+        return self.encoder(weights["encoder"])(weights["items"][batch.items], batch)
+
+    def queries(self, weights: Weights, histories: Sequences) -> Float[np.ndarray, "histories dim"]:
+        """The query at the end of each history; zero for an empty one."""
+        filled = np.flatnonzero(histories.lengths)
+        recent = histories.last(self.max_len).take(filled)
+        starts, rows = pack(recent.lengths, self.max_len)
+        # Two shapes serve every call, so nothing compiles again for a new length or number of histories.
+        rows_a_piece = piece_rows(self.max_len)
+        shape = (1, 1, self.max_len) if rows <= 4 else (PIECES_A_CALL, rows_a_piece, self.max_len)
+        calls = -(-rows // (shape[0] * shape[1]))
+        cells_a_call = shape[0] * shape[1] * shape[2]
+        cells = lay_out(recent, starts, calls * cells_a_call).reshape(3, calls, *shape)
+        call_of, last_cell = np.divmod(starts + recent.lengths - 1, cells_a_call)
+        queries = np.zeros((len(histories), self.dim), np.float32)
+        for call in range(calls):
+            encoded = np.asarray(_encode_pieces(self, weights, cells[:, call])).reshape(-1, self.dim)
+            queries[filled[call_of == call]] = encoded[last_cell[call_of == call]]
+        return queries
+
+    def scores(self, weights: Weights, histories: Sequences) -> Float[Array, "histories items"]:
+        return _dot(self.queries(weights, histories), weights["items"])
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _initial_weights(model: LearnedModel, n_items: int, seed: Int[Array, ""]) -> Weights:
+    rngs = nnx.Rngs(jax.random.key(seed))
+    encoder = nnx.to_pure_dict(nnx.state(model.new_encoder(rngs)))
+    return {"items": EMBEDDING_INIT(rngs.params(), (n_items, model.dim)), "encoder": encoder}
+
+
+@jit_model
+def _encode_pieces(
+    model: LearnedModel, weights: Weights, cells: Int[Array, "3 pieces rows width"]
+) -> Float[Array, "pieces rows width dim"]:
+    return jax.lax.map(partial(model.encode, weights), Batch(*cells))
+
+
+@jax.jit
+def _dot(queries: Float[Array, "n dim"], item_table: Float[Array, "items dim"]) -> Float[Array, "n items"]:
+    return jnp.matmul(queries, item_table.T, precision=EXACT)

@@ -1,0 +1,1 @@
+"""Encoders: packed rows of embedded items in, one query a position out."""

@@ -1,0 +1,39 @@
+"""Equation 4: scaled dot-product attention under a causal mask."""
+
+from itertools import pairwise
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from nssr_jax.nn.layers import matmul, matmul_transposed, transpose
+from nssr_jax.nn.noise import Noise, dropout
+
+BAND = 96
+
+
+def causal_attention(
+    query: Float[Array, "n dim width"],
+    key: Float[Array, "n dim width"],
+    value: Float[Array, "n dim width"],
+    visible: Bool[Array, "rows width width"],
+    rate: float,
+    noise: Noise | None,
+) -> tuple[Float[Array, "n dim width"], Float[Array, "n width width"]]:
+    """The attended values and the weights, for n = heads x rows.
+
+    Queries go in bands, each against the keys up to its end, which skips most of what the mask hides.
+    """
+    n, dim, width = query.shape
+    query = transpose(query * dim**-0.5)
+    visible = jnp.tile(visible, (n // len(visible), 1, 1))
+    outputs, all_weights = [], []
+    for first, end in pairwise([0, *range(BAND, width - BAND // 2, BAND), width]):
+        logits = matmul(query[:, first:end], key[..., :end])
+        logits = jnp.where(jax.lax.optimization_barrier(visible[:, first:end, :end]), logits, -jnp.inf)
+        weights = jnp.exp(logits - jax.lax.stop_gradient(logits.max(2, keepdims=True)))
+        share = 1 / weights.sum(2)
+        # Normalising after the product touches dim x width numbers, not width x width.
+        outputs.append(matmul_transposed(value[..., :end], dropout(weights, rate, noise)) * share[:, None])
+        all_weights.append(jnp.pad(weights * share[..., None], ((0, 0), (0, 0), (0, width - end))))
+    return jnp.concatenate(outputs, axis=2), jnp.concatenate(all_weights, axis=1)

@@ -1,0 +1,24 @@
+"""The record that every encoder reads."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Int
+
+
+class Batch(NamedTuple):
+    """Rows of packed histories.
+
+    `positions` count back from 0 at the end of each history. `segments` has one positive number for each
+    history, and 0 for padding.
+    """
+
+    items: Int[Array, "*rows width"]
+    positions: Int[Array, "*rows width"]
+    segments: Int[Array, "*rows width"]
+
+    def visible(self) -> Bool[Array, "rows query key"]:
+        """A position sees itself and the earlier positions of its own history."""
+        column = jnp.arange(self.segments.shape[-1])
+        same_history = self.segments[:, :, None] == self.segments[:, None, :]
+        return same_history & (column[None, :, None] >= column[None, None, :])
