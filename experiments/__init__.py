@@ -1,0 +1,1 @@
+"""Reproductions of both papers, and benchmarks against peers."""

@@ -1,0 +1,1 @@
+"""Other implementations to measure against, and the workers that time them."""

@@ -1,0 +1,28 @@
+"""Virtual environments for peers whose dependencies clash with ours."""
+
+import hashlib
+import subprocess
+import sys
+from pathlib import Path
+
+from experiments.datasets import cache_folder
+
+RECTOOLS = ("rectools[torch]==0.19.0", "torch==2.13.0")  # RecTools needs NumPy 1
+
+
+def python_with(requirements: tuple[str, ...]) -> Path:
+    """The interpreter of an environment with these packages, which is made on first use."""
+    folder = (
+        cache_folder() / "peers" / hashlib.sha256(repr((requirements, sys.version)).encode()).hexdigest()[:12]
+    )
+    python, finished = folder / "bin" / "python", folder / "installed"
+    if not finished.exists():
+        print(f"installing {' '.join(requirements)} into {folder}", file=sys.stderr)
+        for command in (
+            [sys.executable, "-m", "venv", "--clear", folder],
+            [python, "-m", "pip", "install", *requirements],
+        ):
+            if subprocess.run(list(map(str, command)), stdout=sys.stderr).returncode:
+                raise OSError(f"could not install {' '.join(requirements)}; the installer's output is above")
+        finished.touch()
+    return python

@@ -1,0 +1,50 @@
+"""Workers in processes of their own that take turns, so that each has the machine and its memory is its own.
+
+Peers' environments import this file, so it uses the standard library alone.
+"""
+
+import json
+import resource
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+MARK = "measured: "
+
+
+def peak_gib() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
+
+
+def hand_over(**measured: Any) -> None:
+    """In a worker: report, then wait for the next turn."""
+    print(MARK + json.dumps(measured | {"peak_gib": peak_gib()}), flush=True)
+    if not sys.stdin.readline():
+        sys.exit()
+
+
+@contextmanager
+def worker(python: str | Path, module: str, job: dict[str, Any]) -> Iterator[Iterator[dict[str, Any]]]:
+    """An iterator of a worker's reports; the worker runs only while its next one is awaited."""
+    # Last on the path: the folder may be a site-packages whose libraries the peer must not see first.
+    root = str(Path(__file__).parents[2])
+    start = f"import sys; sys.path.append({root!r}); from {module} import work; work(**{job!r})"
+    with subprocess.Popen(
+        [python, "-c", start], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as child:
+
+        def reports() -> Iterator[dict[str, Any]]:
+            assert child.stdin and child.stdout
+            for line in child.stdout:
+                if line.startswith(MARK):
+                    yield json.loads(line.removeprefix(MARK))
+                    print(file=child.stdin, flush=True)
+            raise ChildProcessError(f"{module} stopped early; its output is above")
+
+        try:
+            yield reports()
+        finally:
+            child.kill()

@@ -1,0 +1,90 @@
+"""What a target produces, and how it is shown and recorded."""
+
+import json
+import os
+import platform
+import re
+import subprocess
+from dataclasses import asdict, dataclass, field
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+RESULTS = Path(__file__).parent / "results"
+BENCHMARKS = Path(__file__).parent.parent / "BENCHMARKS.md"
+
+Row = dict[str, Any]
+
+
+def machine() -> dict[str, Any]:
+    """The hardware, versions and commit that a measurement was made with."""
+    cpuinfo = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    return {
+        "cpu": named[1] if named else platform.processor(),
+        "cores": os.cpu_count(),
+        "python": platform.python_version(),
+        "jax": metadata.version("jax"),
+        "commit": _commit(),
+    }
+
+
+def _commit() -> str | None:
+    if not (BENCHMARKS.parent / ".git").exists():
+        return None
+    command = ["git", "describe", "--always", "--dirty"]
+    return subprocess.run(command, cwd=BENCHMARKS.parent, capture_output=True, text=True).stdout.strip()
+
+
+@dataclass(frozen=True)
+class Result:
+    """`columns` maps each key shown to its format; a row may hold more than is shown."""
+
+    caption: str
+    columns: dict[str, str]
+    rows: list[Row]
+    notes: list[str] = field(default_factory=list)
+    machine: dict[str, Any] = field(default_factory=machine)
+
+    def markdown(self) -> str:
+        columns = {key: spec for key, spec in self.columns.items() if any(key in row for row in self.rows)}
+        cells = [[key.replace("_", " ") for key in columns]]
+        cells += [[_cell(row.get(key), spec) for key, spec in columns.items()] for row in self.rows]
+        widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
+        cells.insert(1, ["-" * width for width in widths])
+        table = "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in cells)
+        where = "Measured on {cores} cores of {cpu}, Python {python}, JAX {jax}.".format(**self.machine)
+        return "\n\n".join([self.caption, table, *self.notes, where]) + "\n"
+
+    def write(self, path: Path) -> None:
+        write_json(path, asdict(self))
+
+
+def _cell(value: Any, spec: str) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return "" if value is None else value if isinstance(value, str) else format(value, spec)
+
+
+def write_json(path: Path, value: Any) -> None:
+    """Whole or not at all."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = path.with_suffix(f".{os.getpid()}.tmp")
+    unfinished.write_text(json.dumps(value, indent=1) + "\n")
+    unfinished.replace(path)
+
+
+def with_recorded_tables(document: str) -> str:
+    """`document`, with each `<!-- name -->` ... `<!-- end -->` block filled from results/name.json."""
+
+    def fill(block: re.Match[str]) -> str:
+        path = RESULTS / f"{block[1]}.json"
+        table = Result(**json.loads(path.read_text())).markdown() if path.exists() else "Not run.\n"
+        return f"<!-- {block[1]} -->\n{table}<!-- end -->"
+
+    return re.sub(r"<!-- ([\w-]+) -->\n.*?<!-- end -->", fill, document, flags=re.DOTALL)
+
+
+def record(name: str, result: Result) -> None:
+    result.write(RESULTS / f"{name}.json")
+    BENCHMARKS.write_text(with_recorded_tables(BENCHMARKS.read_text("utf-8")), "utf-8")
