@@ -48,7 +48,7 @@ def gram_loss(
     mask: Bool[Array, "*batch"],
     target_weights: float | Float[Array, "*batch"],
 ) -> Float[Array, ""]:
-    """What some positions add to the non-sampling loss, given `item_gram` and their targets' weights in it."""
+    """What some positions add to the non-sampling loss, given `item_gram` and their targets' weights."""
     queries = jnp.where(mask[..., None], queries, 0)
     flat = queries.reshape(-1, queries.shape[-1])
     positives = (queries * target_vectors).sum(-1)

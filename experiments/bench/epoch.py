@@ -97,8 +97,9 @@ def epoch(request: Request) -> Result:
 
     sizes = ", ".join(f"{size} {first['settings'][size]}" for size in SIZES)
     note = (
-        f"Each trains {peer['positions']:,} positions in {peer['steps']} steps an epoch on the {first['device']} "
-        f"({sizes}). Median of {ROUNDS} epochs, taken in turn after one of warm-up. {peer['versions']}."
+        f"Each trains {peer['positions']:,} positions in {peer['steps']} steps an epoch ({sizes}), on the "
+        f"{first['device'].upper()}. Median of {ROUNDS} epochs, taken in turn after one of warm-up. "
+        f"{peer['versions']}."
     )
     return Result(dataset.describe(), COLUMNS, list(rows.values()), [note])
 

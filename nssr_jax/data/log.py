@@ -92,7 +92,7 @@ class Log:
 
     @property
     def excludes_seen(self) -> bool:
-        """The default for leaving seen items out of lists: films are not rewatched, groceries are rebought."""
+        """Whether lists leave out seen items by default: true of films, not of groceries."""
         return bool(self.repeat_share < RARE_REPEATS)
 
     def fingerprint(self) -> str:

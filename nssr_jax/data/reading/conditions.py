@@ -66,7 +66,8 @@ def condition_sql(condition: Condition, table: Table, day_first: bool | None, sp
 
     rows = f"FROM (SELECT {cell} AS t FROM ({table.sql}) WHERE t IS NOT NULL)"
     moment = time_sql(space, rows, day_first, lambda bad: space.locate([(table, f"{cell} = {literal(bad)}")]))
-    return f"coalesce(list_transform([{cell}], lambda t: {moment})[1] {condition.operator} {nanoseconds(value)}, false)"
+    of_cell = f"list_transform([{cell}], lambda t: {moment})[1]"
+    return f"coalesce({of_cell} {condition.operator} {nanoseconds(value)}, false)"
 
 
 def nanoseconds(moment: str | datetime) -> int:

@@ -98,8 +98,8 @@ class _Copy:
             count += 1
             if record.last_line > record.line and not self.trust_quotes and self._swallows_rows(record):
                 raise ValueError(
-                    f"{self.label}, line {record.line}: a quote runs on to line {record.last_line}, over what "
-                    f"look like rows; {QUOTE_ADVICE}, or --quotes (quotes=True) if it is meant"
+                    f"{self.label}, line {record.line}: a quote runs on to line {record.last_line}, "
+                    f"over what look like rows; {QUOTE_ADVICE}, or --quotes (quotes=True) if it is meant"
                 )
             check_width(record, self.layout, self.label)
         if rows is None:

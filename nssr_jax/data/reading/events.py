@@ -63,15 +63,12 @@ class _Stage:
     def locate(self, role: str, value: str | None) -> str:
         """Where the first staged row with this value came from."""
         test = "IS NULL" if value is None else f"= {literal(value)}"
-        return self.space.locate(
-            [
-                (
-                    table,
-                    f"{cells['kept']} AND ({cells[role]}) {test} AND {_complete(cells) if role == 'time' else 'true'}",
-                )
-                for table, cells in self._sources
-            ]
-        )
+        tests = []
+        for table, cells in self._sources:
+            # A row without ids is left out whatever its time.
+            ids = f"({cells['user']} || {cells['item']}) IS NOT NULL" if role == "time" else "true"
+            tests.append((table, f"{cells['kept']} AND {ids} AND ({cells[role]}) {test}"))
+        return self.space.locate(tests)
 
     def _insert(self, table: Table, cells: dict[str, str]) -> int:
         parsed = map(parse_condition, self.conditions)
@@ -83,7 +80,8 @@ class _Stage:
         )
         if tests:
             first_unmet = " ".join(f"WHEN NOT ({test}) THEN {index}" for index, test in enumerate(tests))
-            query = f"SELECT CASE {first_unmet} END AS unmet, count(*) FROM ({table.sql}) GROUP BY ALL HAVING unmet >= 0"
+            judged = f"SELECT CASE {first_unmet} END AS unmet FROM ({table.sql})"
+            query = f"SELECT unmet, count(*) FROM ({judged}) WHERE unmet IS NOT NULL GROUP BY ALL"
             for index, count in self.space.connection.execute(query).fetchall():
                 self.left_out[_unmet(self.conditions[index])] += count
                 rows += count
@@ -95,8 +93,8 @@ class _Stage:
                 too_large = f"NOT isnan(c{column}) AND abs(c{column}) >= {limit}"
                 if self.space.row(f"SELECT 1 FROM ({table.sql}) WHERE {too_large} LIMIT 1"):
                     raise ValueError(
-                        f"{self.space.locate([(table, too_large)])}: column {table.names[column]!r} holds floats "
-                        "too large to be exact, so different ids may have merged; load it as text or integers"
+                        f"{self.space.locate([(table, too_large)])}: column {table.names[column]!r} holds "
+                        "floats too large to be exact, so ids may have merged; load it as text or integers"
                     )
 
 
@@ -132,9 +130,10 @@ def read_events(tables: list[Table], options: ReadOptions, space: Workspace) -> 
 
 def commonest_names(space: Workspace, rows: str, locate: Callable[[str], str]) -> dict[str, str]:
     """Each `item_id`'s most frequent `name`."""
-    counted = f"SELECT item_id, name, count(*) AS n {rows} WHERE name IS NOT NULL AND item_id IS NOT NULL GROUP BY ALL"
+    counted = f"SELECT item_id, name, count(*) AS n {rows} WHERE item_id || name IS NOT NULL GROUP BY ALL"
     space.connection.execute(
-        f"CREATE TABLE names AS SELECT item_id, first(name ORDER BY n DESC, name) AS id FROM ({counted}) GROUP BY ALL"
+        "CREATE TABLE names AS SELECT item_id, first(name ORDER BY n DESC, name) AS id "
+        f"FROM ({counted}) GROUP BY ALL"
     )
     check_column(space, "FROM names", "name", locate)
     return dict(space.connection.execute("FROM names").fetchall())
@@ -174,10 +173,6 @@ def _number_ids(space: Workspace, role: str) -> np.ndarray:
         f"CREATE TYPE {role}_ids AS ENUM (SELECT id FROM seen)"
     )
     return np.asarray(space.connection.execute("FROM seen").fetchnumpy()["id"], object)
-
-
-def _complete(cells: dict[str, str]) -> str:
-    return f"{cells['user']} IS NOT NULL AND {cells['item']} IS NOT NULL"
 
 
 def _unmet(condition: str) -> str:

@@ -87,7 +87,8 @@ def _json_table(text: Iterator[str], label: str, copy: Path, space: Workspace) -
     with copy.open("w", encoding="utf-8") as out:
         out.writelines(chain([first], text))
     is_array = first.lstrip().startswith("[")
-    reader = f"read_json({literal(copy)}, format = '{'array' if is_array else 'newline_delimited'}', records = true"
+    form = "array" if is_array else "newline_delimited"
+    reader = f"read_json({literal(copy)}, format = '{form}', records = true"
     try:
         keys = space.connection.sql(
             f"FROM {reader}, maximum_depth = 1, map_inference_threshold = -1)"

@@ -105,6 +105,6 @@ def _cover(space: Workspace, rows: str, day_first: bool) -> tuple[str, str | Non
 
 def _unreadable(value: str | None, locate: Callable[[str | None], str]) -> ValueError:
     return ValueError(
-        f"{locate(value)}: cannot read the time {excerpt(str(value))}; times must all be numbers, or all dates "
-        "from 1678 to 2261 with day and month in one order"
+        f"{locate(value)}: cannot read the time {excerpt(str(value))}; times must all be numbers, or "
+        "all dates from 1678 to 2261 with day and month in one order"
     )

@@ -1,0 +1,32 @@
+import numpy as np
+
+import nssr_jax as nj
+
+# One small shape, so that the tests share compilations.
+SMALL = {"dim": 16, "max_len": 12, "learning_rate": 0.01}
+
+
+def make_log(histories, times=None, catalogue=()):
+    """A log from {user: items}, and optionally {user: seconds}."""
+    users = sorted(histories)
+    items = sorted({item for history in histories.values() for item in history} | set(catalogue))
+    pairs = [(users.index(user), items.index(item)) for user in histories for item in histories[user]]
+    stamps = None if times is None else np.array([t * 10**9 for user in histories for t in times[user]])
+    return nj.Log.from_indices(np.array(users, object), np.array(items, object), *np.array(pairs).T, stamps)
+
+
+def as_dict(log):
+    histories = {user: log.item_ids[log.histories[index]].tolist() for index, user in enumerate(log.user_ids)}
+    return {user: items for user, items in histories.items() if items}
+
+
+def ring_log(users=120, items=30, seed=0):
+    """Everyone walks along a ring of items, so the next item is always the last plus one."""
+    rng = np.random.default_rng(seed)
+    walks = zip(rng.integers(items, size=users), rng.integers(5, 16, size=users), strict=True)
+    return make_log(
+        {
+            f"u{user}": [str((first + step) % items) for step in range(n)]
+            for user, (first, n) in enumerate(walks)
+        }
+    )
