@@ -12,8 +12,9 @@ from jaxtyping import Array, Bool, Float, Int, Shaped
 
 from nssr_jax.data.log import Log
 from nssr_jax.data.sequences import Sequences
-from nssr_jax.models.base import Model, Weights, require_count
+from nssr_jax.models.base import Model, Weights
 from nssr_jax.ranking import Scorer, top_items
+from streamgraph.model import require_count
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,11 @@ from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
 from nssr_jax import losses
-from nssr_jax.models.base import require_count, require_number
+from nssr_jax.models.base import require_number
 from nssr_jax.models.learned import LearnedModel
 from nssr_jax.nn.noise import Noise
 from nssr_jax.nn.transformer import Transformer
+from streamgraph.model import require_count
 
 
 @dataclass(frozen=True, kw_only=True)

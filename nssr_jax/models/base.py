@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, ClassVar
 
 from jaxtyping import Array, Float
@@ -11,11 +11,6 @@ from jaxtyping import Array, Float
 from nssr_jax.data.sequences import Sequences
 
 Weights = dict[str, Any]
-
-
-def require_count(name: str, value: object, least: int = 1) -> None:
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
 
 
 def require_number(name: str, value: object, *, below: float = math.inf, zero: bool = True) -> None:

@@ -15,10 +15,11 @@ from nssr_jax.data.packing import lay_out, pack
 from nssr_jax.data.sequences import Sequences
 from nssr_jax.devices import jit_model, piece_rows
 from nssr_jax.losses import EXACT
-from nssr_jax.models.base import Model, Weights, require_count, require_number
+from nssr_jax.models.base import Model, Weights, require_number
 from nssr_jax.nn.batch import Batch
 from nssr_jax.nn.noise import Noise
 from nssr_jax.nn.transformer import EMBEDDING_INIT
+from streamgraph.model import require_count
 
 PIECES_A_CALL = 8
 

@@ -9,11 +9,12 @@ from dataclasses import dataclass, replace
 from nssr_jax.data.log import Log
 from nssr_jax.data.splits import Holdout
 from nssr_jax.evaluation import evaluate
-from nssr_jax.models.base import Model, require_count
+from nssr_jax.models.base import Model
 from nssr_jax.models.counting import CountingModel
 from nssr_jax.models.learned import LearnedModel
 from nssr_jax.recommender import Recommender
 from nssr_jax.train.trainer import Trainer
+from streamgraph.model import require_count
 
 VALIDATION_CUTOFFS = (10, 100)
 VALIDATION_METRIC = "ndcg@100"  # steadier from epoch to epoch than a metric of the first ten

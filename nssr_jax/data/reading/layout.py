@@ -108,7 +108,7 @@ def _try(lines: list[str], label: str, separator: str, options: ReadOptions) -> 
         names = [cell or str(number + 1) for number, cell in enumerate(top.cells[:width])]
     else:
         width = min(width, max(map(_filled_width, sample)))
-        names = layout_names(sample, width)
+        names = layout_names(sample, width)[:width]
     fitting = sum(_filled_width(cells) <= width <= len(cells) for cells in sample) / max(len(sample), 1)
     merit = (width > 1, 2 in named, fitting >= 0.5, separator != " ", fitting >= 0.9, width)
     skip = top.last_line if has_header else top.line - 1

@@ -1,0 +1,36 @@
+import random
+
+import numpy as np
+import pytest
+
+import streamgraph as sg
+
+
+@pytest.mark.parametrize("ranking", ["highest", "closest"])
+def test_equals_the_literal_gradient_steps(ranking):
+    model = sg.ISGD(factors=6, passes=3, rate=0.3, regularization=0.02, ranking=ranking, seed=4)
+    draws, rng, users, items, seen = np.random.default_rng(4), random.Random(0), {}, {}, set()
+    for _ in range(150):
+        user, item = rng.randrange(8), rng.randrange(30)
+        model.learn(user, item)
+        seen.add((user, item))
+        for table, name in ((users, user), (items, item)):
+            if name not in table:
+                table[name] = draws.normal(0, 0.1, 6)
+        for _ in range(3):
+            error = 1 - users[user] @ items[item]
+            users[user] += 0.3 * (error * items[item] - 0.02 * users[user])
+            items[item] += 0.3 * (error * users[user] - 0.02 * items[item])
+    np.testing.assert_allclose(model.item_vectors, list(items.values()), atol=1e-4)
+    for user, vector in users.items():
+        scores = {item: vector @ items[item] for item in items if (user, item) not in seen}
+        cost = {item: -score if ranking == "highest" else abs(1 - score) for item, score in scores.items()}
+        assert model.recommend(user, 5) == sorted(cost, key=cost.get)[:5]
+
+
+def test_divergence_is_an_error_not_a_list_of_nans():
+    model = sg.ISGD(rate=50, passes=8)
+    with pytest.raises(FloatingPointError, match="lower"):
+        for _ in range(10):
+            model.learn("u", "a")
+    assert np.isfinite(model.item_vectors).all()
