@@ -1,6 +1,7 @@
 """The command line that `reproduce` and `bench` share."""
 
 import json
+import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -20,6 +21,10 @@ class Request:
     seeds: int = 1
     fresh: bool = False
     out: Path = Path("out")
+
+    def file(self, target: str, extension: str) -> Path:
+        suffix = "" if self.dataset == "ml-1m" else "-" + re.sub(r"[^\w.-]", "_", Path(self.dataset).name)
+        return self.out / f"{target}{suffix}.{extension}"
 
     def choose(self, available: Sequence[str]) -> list[str]:
         """The models asked for, or all of a target's."""
@@ -57,12 +62,14 @@ def application(targets: Mapping[str, Target]) -> typer.Typer:
                 )
             out.mkdir(parents=True, exist_ok=True)
             chosen = tuple(name.strip().lower() for name in models.split(",") if name.strip())
-            result = targets[target](Request(dataset, chosen, seeds, fresh, out))
-            name = target if dataset == "ml-1m" else f"{target}-{Path(dataset).name}"
-            result.write(out / f"{name}.json")
-            (out / f"{name}.md").write_text(result.markdown(), "utf-8")
+            request = Request(dataset, chosen, seeds, fresh, out)
+            result = targets[target](request)
+            result.write(request.file(target, "json"))
+            request.file(target, "md").write_text(result.markdown(), "utf-8")
+            if result.figure:
+                print(f"drew {out / result.figure}", file=sys.stderr)
             if record:
-                results.record(target, result)
+                results.record(target, result, out)
         except (ValueError, OSError, FloatingPointError) as error:
             print(f"error: {error}", file=sys.stderr)
             raise typer.Exit(1) from None

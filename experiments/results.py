@@ -4,11 +4,14 @@ import json
 import os
 import platform
 import re
+import shutil
 import subprocess
 from dataclasses import asdict, dataclass, field
 from importlib import metadata
 from pathlib import Path
 from typing import Any
+
+import streamgraph as sg
 
 RESULTS = Path(__file__).parent / "results"
 BENCHMARKS = Path(__file__).parent.parent / "BENCHMARKS.md"
@@ -44,9 +47,10 @@ class Result:
     columns: dict[str, str]
     rows: list[Row]
     notes: list[str] = field(default_factory=list)
+    figure: str | None = None
     machine: dict[str, Any] = field(default_factory=machine)
 
-    def markdown(self) -> str:
+    def markdown(self, folder: str = ".") -> str:
         columns = {key: spec for key, spec in self.columns.items() if any(key in row for row in self.rows)}
         cells = [[key.replace("_", " ") for key in columns]]
         cells += [[_cell(row.get(key), spec) for key, spec in columns.items()] for row in self.rows]
@@ -54,7 +58,8 @@ class Result:
         cells.insert(1, ["-" * width for width in widths])
         table = "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in cells)
         where = "Measured on {cores} cores of {cpu}, Python {python}, JAX {jax}.".format(**self.machine)
-        return "\n\n".join([self.caption, table, *self.notes, where]) + "\n"
+        figure = [f"![figure]({folder}/{self.figure})"] if self.figure else []
+        return "\n\n".join([self.caption, table, *figure, *self.notes, where]) + "\n"
 
     def write(self, path: Path) -> None:
         write_json(path, asdict(self))
@@ -67,11 +72,8 @@ def _cell(value: Any, spec: str) -> str:
 
 
 def write_json(path: Path, value: Any) -> None:
-    """Whole or not at all."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    unfinished = path.with_suffix(f".{os.getpid()}.tmp")
-    unfinished.write_text(json.dumps(value, indent=1) + "\n")
-    unfinished.replace(path)
+    with sg.replacing(path) as unfinished:
+        unfinished.write_text(json.dumps(value, indent=1) + "\n")
 
 
 def with_recorded_tables(document: str) -> str:
@@ -79,12 +81,18 @@ def with_recorded_tables(document: str) -> str:
 
     def fill(block: re.Match[str]) -> str:
         path = RESULTS / f"{block[1]}.json"
-        table = Result(**json.loads(path.read_text())).markdown() if path.exists() else "Not run.\n"
+        table = (
+            Result(**json.loads(path.read_text())).markdown("experiments/results")
+            if path.exists()
+            else "Not run.\n"
+        )
         return f"<!-- {block[1]} -->\n{table}<!-- end -->"
 
     return re.sub(r"<!-- ([\w-]+) -->\n.*?<!-- end -->", fill, document, flags=re.DOTALL)
 
 
-def record(name: str, result: Result) -> None:
+def record(name: str, result: Result, out: Path) -> None:
+    if result.figure:
+        shutil.copy(out / result.figure, RESULTS)
     result.write(RESULTS / f"{name}.json")
     BENCHMARKS.write_text(with_recorded_tables(BENCHMARKS.read_text("utf-8")), "utf-8")
