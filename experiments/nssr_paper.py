@@ -26,7 +26,7 @@ SEARCH: list[dict[str, Any]] = [
     {"learning_rate": 0.004, "weight_decay": 0.1, "heads": 2},
 ]
 SEARCH_EPOCHS = 100
-CHOSEN = {"sasrec": SEARCH[1], "nssr": SEARCH[1]}
+CHOSEN = {"sasrec": SEARCH[3], "nssr": SEARCH[3]}
 
 
 def paper_model(name: str, dataset: datasets.Dataset) -> "nj.Model":
