@@ -11,6 +11,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import nssr_jax as nj
 import streamgraph as sg
 
 RESULTS = Path(__file__).parent / "results"
@@ -51,24 +52,13 @@ class Result:
     machine: dict[str, Any] = field(default_factory=machine)
 
     def markdown(self, folder: str = ".") -> str:
-        columns = {key: spec for key, spec in self.columns.items() if any(key in row for row in self.rows)}
-        cells = [[key.replace("_", " ") for key in columns]]
-        cells += [[_cell(row.get(key), spec) for key, spec in columns.items()] for row in self.rows]
-        widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
-        cells.insert(1, ["-" * width for width in widths])
-        table = "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in cells)
+        table = nj.format_table(self.rows, self.columns)
         where = "Measured on {cores} cores of {cpu}, Python {python}, JAX {jax}.".format(**self.machine)
         figure = [f"![figure]({folder}/{self.figure})"] if self.figure else []
         return "\n\n".join([self.caption, table, *figure, *self.notes, where]) + "\n"
 
     def write(self, path: Path) -> None:
         write_json(path, asdict(self))
-
-
-def _cell(value: Any, spec: str) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    return "" if value is None else value if isinstance(value, str) else format(value, spec)
 
 
 def write_json(path: Path, value: Any) -> None:

@@ -18,7 +18,7 @@ class Stream:
     """`windows` holds the r of the two strategies that have one."""
 
     data: datasets.Dataset
-    events: list[tuple[str, str, int]]
+    events: list[tuple[str, str, int | None]]
     windows: dict[str, int]
 
 

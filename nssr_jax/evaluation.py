@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from nssr_jax.data.log import Log
 from nssr_jax.data.sequences import Sequences
@@ -41,13 +41,16 @@ class Ranking:
             values |= {"recall": hits / counts, "precision": hits / k}
         return {f"{name}@{k}": value for name, value in values.items()}
 
+    def repeated(self) -> Bool[np.ndarray, " targets"]:
+        """Which targets the user already had."""
+        return (self.ranks.seen_excluded == MISS) & (self.targets.values >= 0)
+
     def metrics(self, ks: Iterable[int], exclude_seen: bool) -> dict[str, float]:
         """Means over users, and the shares of targets that were misses because excluded or unknown."""
         means = {
             name: float(values.mean()) for k in ks for name, values in self.per_user(k, exclude_seen).items()
         }
-        unknown = self.targets.values < 0
-        excluded = (self.ranks.seen_excluded == MISS) & ~unknown & exclude_seen
+        unknown, excluded = self.targets.values < 0, self.repeated() & exclude_seen
         shares = {"excluded_share": float(excluded.mean()), "unknown_share": float(unknown.mean())}
         return means | shares | {"users": len(self.targets)}
 
@@ -60,8 +63,10 @@ def rank(recommender: Recommender, holdout: Holdout) -> Ranking:
     if not len(users):
         raise ValueError("no user has a history long enough to hold events out of")
     distinct = _distinct(holdout.targets).take(users)
-    targets = Sequences(recommender.index_of(holdout.targets.item_ids)[distinct.values], distinct.lengths)
-    histories = recommender.histories_of(holdout.history).take(users)
+    targets = Sequences(
+        recommender.catalogue.index_of(holdout.targets.item_ids)[distinct.values], distinct.lengths
+    )
+    histories = recommender.catalogue.histories_of(holdout.history).take(users)
     return Ranking(targets, target_ranks(recommender.scorer, histories, targets))
 
 

@@ -1,18 +1,26 @@
 """A fitted model with raw ids in and out."""
 
+import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, Bool, Float, Int, Shaped
 
-from nssr_jax.data.log import Log
+from nssr_jax import store
+from nssr_jax.catalogue import Catalogue
+from nssr_jax.data.log import as_id
 from nssr_jax.data.sequences import Sequences
+from nssr_jax.models import MODELS
+from nssr_jax.models.attention import AttentionModel
 from nssr_jax.models.base import Model, Weights
+from nssr_jax.models.learned import LearnedModel
 from nssr_jax.ranking import Scorer, top_items
 from streamgraph.model import require_count
 
@@ -31,53 +39,188 @@ class Recommendation:
     fallback: bool
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False)
+class Users:
+    """The training histories."""
+
+    ids: Shaped[np.ndarray, " users"]
+    histories: Sequences
+
+    def history_of(self, user: Any) -> Sequences:
+        """A batch of one history, which is empty for a stranger."""
+        index = self._indices.get(as_id(user))
+        items = np.zeros(0, np.int32) if index is None else self.histories[index]
+        return Sequences(items, np.array([len(items)]))
+
+    @cached_property
+    def _indices(self) -> dict[str, int]:
+        return {user: index for index, user in enumerate(self.ids)}
+
+
+@dataclass(frozen=True, eq=False)
 class Recommender:
+    """Made by `fit` or `load`. `epochs` is how many its weights were trained for.
+
+    Every list takes the options `exclude_seen` (by default this recommender's), `allow` and `deny` (item
+    ids) and `active_days`. A list is shorter than `k` when fewer items qualify.
+    """
+
     model: Model
     weights: Weights
-    item_ids: Shaped[np.ndarray, " items"]
-    item_counts: Int[np.ndarray, " items"]
+    catalogue: Catalogue
+    users: Users | None
     exclude_seen: bool
     epochs: int = 0
 
-    def recommend(self, history: Iterable[Any], k: int = 10) -> Recommendation:
-        """The `k` items most likely to follow `history`, which runs from oldest to latest."""
+    def __repr__(self) -> str:
+        return f"Recommender({self.model}, {len(self.catalogue):,} items, exclude_seen={self.exclude_seen})"
+
+    @property
+    def item_ids(self) -> Shaped[np.ndarray, " items"]:
+        return self.catalogue.ids
+
+    def recommend(
+        self, history: Iterable[Any] | None = None, k: int = 10, *, user: Any = None, **options: Any
+    ) -> Recommendation:
+        """The `k` items most likely to follow `history` (oldest first), or a training `user`'s history."""
+        if (history is None) == (user is None):
+            raise ValueError("give either a history or a user")
+        if history is not None:
+            return self.recommend_batch([history], k, **options)[0]
+        return self._lists(self.known_users().history_of(user), [[]], k, options)[0]
+
+    def recommend_batch(
+        self, histories: Iterable[Iterable[Any]], k: int = 10, **options: Any
+    ) -> list[Recommendation]:
+        return self._lists(*self.catalogue.encode(histories), k, options)
+
+    def top(
+        self, histories: Sequences, k: int, *, exclude_seen: bool | None = None, **filters: Any
+    ) -> tuple[Int[np.ndarray, "histories k"], Float[np.ndarray, "histories k"]]:
+        """Lists as item indices and scores, for histories of indices. Unfilled places score -inf."""
         require_count("k", k)
-        ids = [str(item) for item in history]
-        indices = self.index_of(ids)
-        known = indices[indices >= 0]
-        histories = Sequences(known, np.array([len(known)]))
-        allowed = np.ones(len(self.item_ids), bool)
-        (items,), (scores,) = top_items(self.scorer, histories, k, self.exclude_seen, allowed)
-        listed = scores > -np.inf
-        unknown = [item for item, index in zip(ids, indices, strict=True) if index < 0]
-        return Recommendation(
-            self.item_ids[items[listed]].tolist(), scores[listed].tolist(), unknown, not len(known)
+        exclude_seen = self.exclude_seen if exclude_seen is None else exclude_seen
+        return top_items(self.scorer, histories, k, exclude_seen, self.catalogue.allowed(**filters))
+
+    def similar_items(self, item: Any, k: int = 10, **filters: Any) -> Recommendation:
+        """The items whose vectors have the highest cosine with this one's."""
+        require_count("k", k)
+        histories, (unknown,) = self.catalogue.encode([[item]])
+        if unknown:
+            raise ValueError(f"the model does not know the item {unknown[0]!r}")
+        unit = self._unit_vectors
+        cosines = Scorer(lambda one: jnp.asarray(unit[one.values] @ unit.T), len(unit))
+        (items,), (scores,) = top_items(cosines, histories, k, True, self.catalogue.allowed(**filters))
+        return self._list(items, scores, [], False)
+
+    @property
+    def item_vectors(self) -> Float[np.ndarray, "items dim"]:
+        """One row for each of `item_ids`. A score is the dot product of a row and a query vector."""
+        self._learned()
+        return np.asarray(self.weights["items"])
+
+    def query_vectors(self, histories: Iterable[Iterable[Any]]) -> Float[np.ndarray, "histories dim"]:
+        """Zero for a history without a known item."""
+        return self._learned().queries(self._device_weights, self.catalogue.encode(histories)[0])
+
+    def attention_weights(self, history: Iterable[Any]) -> Float[np.ndarray, "blocks heads n n"]:
+        """How much each position (row) attends to each earlier one, over the last `max_len` known items."""
+        if not isinstance(self.model, AttentionModel):
+            raise ValueError(f"{self.model.name} has no attention")
+        return self.model.attention(self._device_weights, self.catalogue.encode([history])[0].values)
+
+    def export_encoder(self, platforms: Iterable[str] = ("cpu", "cuda", "tpu")) -> jax.export.Exported:
+        """The encoder and its weights, from int32 [batch, max_len] to query vectors [batch, dim].
+
+        Each row holds indices into `item_ids`, oldest first, padded on the left with -1.
+        """
+        model, (batch,) = self._learned(), jax.export.symbolic_shape("batch")
+        encode = jax.jit(lambda items: model.padded_queries(self._device_weights, items))
+        return jax.export.export(encode, platforms=tuple(platforms))(
+            jax.ShapeDtypeStruct((batch, model.max_len), np.int32)
         )
 
-    def index_of(self, item_ids: Iterable[str]) -> Int[np.ndarray, " n"]:
-        """Each id's row in the item table, or -1."""
-        return np.array([self._item_index.get(item, -1) for item in item_ids], np.int32)
+    def save(self, folder: str | os.PathLike[str], *, histories: bool = True) -> None:
+        """Replace the model in `folder`. With `histories=False` it holds nothing about any user."""
+        catalogue, users = self.catalogue, self.users if histories else None
+        arrays = flatten_dict({"weights": self.weights}, sep=".") | {"item_counts": catalogue.counts}
+        if catalogue.last_times is not None:
+            arrays["item_last_times"] = catalogue.last_times
+        if users is not None:
+            arrays |= {"history_items": users.histories.values, "history_lengths": users.histories.lengths}
+        facts = {
+            "model": self.model.name,
+            "settings": asdict(self.model),
+            "exclude_seen": self.exclude_seen,
+            "epochs": self.epochs,
+            "item_ids": catalogue.ids.tolist(),
+            "item_names": catalogue.names,
+            "user_ids": None if users is None else users.ids.tolist(),
+        }
+        store.write(Path(folder), "model", facts, arrays)
 
-    def histories_of(self, log: Log) -> Sequences:
-        """A log's histories in this model's item indices, less the items that it does not know."""
-        indices = self.index_of(log.item_ids)[log.histories.values]
-        return Sequences(indices, log.histories.lengths).where(indices >= 0)
+    def known_users(self) -> Users:
+        if self.users is None:
+            raise ValueError("this model was saved without users' histories: pass a history instead")
+        return self.users
 
     @cached_property
     def scorer(self) -> Scorer:
         """Scores of all items for histories of indices; event counts for an empty history."""
-        weights, counts = jax.device_put((self.weights, self.item_counts.astype(np.float32)))
+        weights, counts = self._device_weights, jnp.asarray(self.catalogue.counts, np.float32)
 
         def scores(histories: Sequences) -> Float[Array, "histories items"]:
-            scores, empty = self.model.scores(weights, histories), histories.lengths == 0
-            return _fall_back(scores, empty, counts) if empty.any() else scores
+            return _fall_back(self.model.scores(weights, histories), histories.lengths == 0, counts)
 
-        return Scorer(scores, len(self.item_ids))
+        return Scorer(scores, len(self.catalogue))
 
     @cached_property
-    def _item_index(self) -> dict[str, int]:
-        return {item: index for index, item in enumerate(self.item_ids)}
+    def _device_weights(self) -> Weights:
+        return jax.device_put(self.weights)
+
+    @cached_property
+    def _unit_vectors(self) -> Float[np.ndarray, "items dim"]:
+        return self.item_vectors / np.linalg.norm(self.item_vectors, axis=1, keepdims=True).clip(1e-30)
+
+    def _learned(self) -> LearnedModel:
+        if not isinstance(self.model, LearnedModel):
+            raise ValueError(f"{self.model.name} only counts events and has no vectors")
+        return self.model
+
+    def _lists(
+        self, histories: Sequences, unknown: list[list[str]], k: int, options: dict
+    ) -> list[Recommendation]:
+        return list(
+            map(self._list, *self.top(histories, k, **options), unknown, (histories.lengths == 0).tolist())
+        )
+
+    def _list(
+        self, items: np.ndarray, scores: np.ndarray, unknown: list[str], fallback: bool
+    ) -> Recommendation:
+        filled = scores > -np.inf
+        return Recommendation(
+            self.item_ids[items[filled]].tolist(), scores[filled].tolist(), unknown, fallback
+        )
+
+
+def load(folder: str | os.PathLike[str]) -> Recommender:
+    """The recommender that `save` wrote."""
+    facts, arrays = store.read(Path(folder), "model")
+    try:
+        model = MODELS[facts["model"]](**facts["settings"])
+    except (KeyError, TypeError):
+        raise ValueError(
+            f"{folder} holds a model or a setting that this release lacks: upgrade nssr-jax"
+        ) from None
+    ids = np.array(facts["item_ids"], object)
+    catalogue = Catalogue(ids, arrays["item_counts"], arrays.get("item_last_times"), facts["item_names"])
+    users = None
+    if facts["user_ids"] is not None:
+        users = Users(
+            np.array(facts["user_ids"], object), Sequences(arrays["history_items"], arrays["history_lengths"])
+        )
+    weights = unflatten_dict(arrays, sep=".")["weights"]
+    return Recommender(model, weights, catalogue, users, facts["exclude_seen"], facts["epochs"])
 
 
 @jax.jit

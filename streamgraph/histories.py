@@ -23,6 +23,7 @@ class Histories:
         self.users: dict[Hashable, User] = {}
         self.events = 0
         self.late_events = 0
+        self.repeats = 0
         self._popularity: Leaderboard | None = None
 
     def record(self, user: Hashable, item: Hashable, time: Any) -> tuple[int, int | None]:
@@ -43,7 +44,10 @@ class Histories:
         if known is None:
             self.users[user] = User([index], {index}, time)
             return index, None
-        known.seen.add(index)
+        if index in known.seen:
+            self.repeats += 1
+        else:
+            known.seen.add(index)
         if late:
             self.late_events += 1
             return index, None
@@ -79,6 +83,7 @@ class Histories:
         self._popularity = None
         for name, time, sequence, late in state["users"]:
             self.users[name] = User(sequence, {*sequence, *late}, time)
+        self.repeats = self.events - sum(len(user.seen) for user in self.users.values())
 
     def _add_item(self, item: Hashable) -> int:
         self.indices[item] = index = len(self.items)

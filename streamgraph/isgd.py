@@ -32,7 +32,7 @@ class ISGD(StreamModel):
         regularization: float = 0.1,
         ranking: Literal["highest", "closest"] = "highest",
         seed: int = 0,
-        exclude_seen: bool = True,
+        exclude_seen: bool | None = True,
         fill: bool = False,
     ) -> None:
         require_count("factors", factors)

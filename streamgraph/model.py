@@ -10,6 +10,7 @@ from streamgraph import snapshots
 from streamgraph.histories import Histories, User
 from streamgraph.leaderboard import UNIT
 
+RARE_REPEATS = 0.02
 NOTHING: frozenset[int] = frozenset()
 
 
@@ -32,7 +33,7 @@ def first_items(order: Iterable[int], k: int, hidden: Set[int]) -> list[int]:
 
 
 class StreamModel(ABC):
-    def __init__(self, histories: Histories, exclude_seen: bool, fill: bool) -> None:
+    def __init__(self, histories: Histories, exclude_seen: bool | None, fill: bool) -> None:
         self.histories, self.exclude_seen, self.fill = histories, exclude_seen, fill
         if fill:
             histories.popularity()
@@ -47,12 +48,18 @@ class StreamModel(ABC):
             k = min(int(k), UNIT)
         histories = self.histories
         known = histories.users.get(user)
-        hidden = known.seen if known is not None and self.exclude_seen else NOTHING
+        hidden = known.seen if known is not None and (self.exclude_seen or self.excludes_seen()) else NOTHING
         best = [] if known is None else self._best(user, known, k, hidden)
         if self.fill and len(best) < k:
             best = [*dict.fromkeys(best + first_items(histories.popularity().indices(), k, hidden))][:k]
         items = histories.items
         return [items[index] for index in best]
+
+    def excludes_seen(self) -> bool:
+        """`exclude_seen=None` follows the stream: seen items are excluded for as long as repeats are rare."""
+        if self.exclude_seen is None:
+            return self.histories.repeats <= RARE_REPEATS * self.histories.events
+        return self.exclude_seen
 
     def save(self, path: str | os.PathLike[str], extra: Any = None) -> None:
         """Replace the snapshot at `path` in one step. `extra`, such as a stream position, is stored too."""

@@ -17,7 +17,9 @@ class Strategy(StreamModel):
     Give each event to the graph, to one of them, or to all of them in turn: it is learned once.
     """
 
-    def __init__(self, *, exclude_seen: bool = True, fill: bool = False, graph: Graph | None = None) -> None:
+    def __init__(
+        self, *, exclude_seen: bool | None = True, fill: bool = False, graph: Graph | None = None
+    ) -> None:
         self.graph = Graph() if graph is None else graph
         self._events_at_last_call = self.graph.events
         super().__init__(self.graph, exclude_seen, fill)

@@ -1,8 +1,10 @@
 """A synthetic log to try things on without a download."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from nssr_jax.data.log import DAY, SECOND, Log
+from nssr_jax.data.log import DAY, SECOND, Log, Reading
 
 GENRES = 10
 START = 1_704_067_200 * SECOND  # 2024-01-01
@@ -35,7 +37,9 @@ def demo_log(users: int = 1500, items: int = 1500, mean_length: int = 24, seed: 
     day = np.repeat(np.arange(len(owners)), [len(active) for active in owners])
     times = START + rng.integers(365 * 86_400, size=users)[user] * SECOND + day * DAY
     events = (column[first_visits] for column in (user, item, times))
-    return Log.from_indices(_names("user", users), _names("item", items), *events).compact()
+    log = Log.from_indices(_names("user", users), _names("item", items), *events).compact()
+    columns: dict[str, str | None] = {role: role for role in ("user", "item", "time")}
+    return replace(log, reading=Reading(columns, len(log), {}, ["this log is synthetic"]))
 
 
 def _names(prefix: str, count: int) -> np.ndarray:

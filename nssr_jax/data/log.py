@@ -2,18 +2,39 @@
 
 import hashlib
 import json
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from datetime import UTC, date, datetime, timedelta
 from functools import cached_property
 
 import numpy as np
 from jaxtyping import Bool, Int, Shaped
 
 from nssr_jax.data.sequences import Sequences
+from streamgraph.model import RARE_REPEATS
 
 SECOND = 10**9
 DAY = 86_400 * SECOND
-RARE_REPEATS = 0.02
+
+
+def as_id(value: object) -> str:
+    """The id that a Python value stands for: 1193, 1193.0 and "1193" are one item."""
+    if not isinstance(value, str | int) and getattr(value, "is_integer", bool)():
+        return str(int(value))  # type: ignore[call-overload]
+    return str(value)
+
+
+def nanoseconds(moment: str | date) -> int:
+    """An ISO date or time, in UTC unless it has a zone, as nanoseconds since 1970."""
+    try:
+        parsed = datetime.fromisoformat(str(moment))
+    except ValueError:
+        raise ValueError(
+            f"cannot read {moment!r}: write a date like 2024-01-31 or 2024-01-31T09:30"
+        ) from None
+    since = parsed.replace(tzinfo=parsed.tzinfo or UTC) - datetime(1970, 1, 1, tzinfo=UTC)
+    return since // timedelta(microseconds=1) * 1000
 
 
 @dataclass(frozen=True)
@@ -25,10 +46,19 @@ class Reading:
     left_out: dict[str, int]
     notes: list[str]
 
+    def __add__(self, later: "Reading") -> "Reading":
+        left_out = dict(Counter(self.left_out) + Counter(later.left_out))
+        return Reading(
+            self.columns, self.rows + later.rows, left_out, [*dict.fromkeys(self.notes + later.notes)]
+        )
+
     def __str__(self) -> str:
+        return "\n".join(self.lines())
+
+    def lines(self) -> list[str]:
         columns = ", ".join(f"{role} = {name!r}" for role, name in self.columns.items() if name)
         left_out = [f"left out: {count:,} rows {reason}" for reason, count in self.left_out.items()]
-        return "\n".join([f"read {self.rows:,} rows; columns: {columns}", *left_out, *self.notes])
+        return [f"read {self.rows:,} rows; columns: {columns}", *left_out, *self.notes]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,6 +108,21 @@ class Log:
     def item_counts(self) -> Int[np.ndarray, " items"]:
         return np.bincount(self.histories.values, minlength=self.n_items)
 
+    def time_range(self) -> tuple[str, str] | None:
+        """The first and last times, in UTC."""
+        if self.times is None:
+            return None
+        first, last = np.array([self.times.min(), self.times.max()], "datetime64[ns]")
+        return f"{first.astype('datetime64[s]')}Z", f"{last.astype('datetime64[s]')}Z"
+
+    def basket_starts(self) -> Bool[np.ndarray, " events"]:
+        """False for the events that have the same user and time as the one before."""
+        starts = np.ones(len(self), bool)
+        if self.times is not None:
+            owners = self.histories.owners()
+            starts[1:] = (self.times[1:] != self.times[:-1]) | (owners[1:] != owners[:-1])
+        return starts
+
     def repeats(self) -> Bool[np.ndarray, " events"]:
         """Whether each event's user already had its item."""
         pairs = self.histories.owners().astype(np.int64) * self.n_items + self.histories.values
@@ -93,7 +138,7 @@ class Log:
     @property
     def excludes_seen(self) -> bool:
         """Whether lists leave out seen items by default: true of films, not of groceries."""
-        return bool(self.repeat_share < RARE_REPEATS)
+        return bool(self.repeat_share <= RARE_REPEATS)
 
     def fingerprint(self) -> str:
         """A digest of the ids, the histories and their times."""
@@ -103,12 +148,12 @@ class Log:
                 digest.update(array.astype("<i8").tobytes())
         return digest.hexdigest()
 
-    def events(self) -> Iterator[tuple[str, str, int]]:
-        """`(user, item, time)` in time order. Without times, the row number stands in."""
-        times = self.rows if self.times is None else self.times
-        order = np.lexsort((self.rows, times))
+    def events(self, *, by_time: bool = True) -> Iterator[tuple[str, str, int | None]]:
+        """`(user, item, time)` in time order, or else in the source's. The time is None if there is none."""
+        order = np.lexsort((self.rows, self.times) if by_time and self.times is not None else (self.rows,))
+        times = [None] * len(self) if self.times is None else map(int, self.times[order])
         users, items = self.histories.owners()[order], self.histories.values[order]
-        return zip(self.user_ids[users], self.item_ids[items], map(int, times[order]), strict=True)
+        return zip(self.user_ids[users], self.item_ids[items], times, strict=True)
 
     def where(self, keep: Bool[np.ndarray, " events"]) -> "Log":
         """Only some events, with the same id tables."""
@@ -130,6 +175,9 @@ class Log:
                 break
         if not len(log):
             raise ValueError(f"no events are left with a minimum count of {min_count}: use a lower one")
+        if log.reading and len(log) < len(self):
+            rare = {f"of users or items with under {min_count} events": len(self) - len(log)}
+            log = replace(log, reading=log.reading + Reading({}, 0, rare, []))
         return log.compact()
 
     def compact(self) -> "Log":

@@ -2,6 +2,8 @@
 
 from nssr_jax.models.attention import NSSR, SASRec
 from nssr_jax.models.base import Model
-from nssr_jax.models.counting import Pop
+from nssr_jax.models.counting import BuyAgain, Pop, RecentPop, Transitions
 
-MODELS: dict[str, type[Model]] = {model.name: model for model in (Pop, SASRec, NSSR)}
+MODELS: dict[str, type[Model]] = {
+    model.name: model for model in (Pop, RecentPop, BuyAgain, Transitions, SASRec, NSSR)
+}

@@ -1,15 +1,19 @@
 """NSSR and SASRec: one encoder, two losses."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
 from nssr_jax import losses
-from nssr_jax.models.base import require_number
+from nssr_jax.data.log import Log
+from nssr_jax.devices import jit_model
+from nssr_jax.models.base import Weights, require_number
 from nssr_jax.models.learned import LearnedModel
+from nssr_jax.nn.batch import Batch
 from nssr_jax.nn.noise import Noise
 from nssr_jax.nn.transformer import Transformer
 from streamgraph.model import require_count
@@ -33,6 +37,22 @@ class AttentionModel(LearnedModel):
             self.dim, self.max_len, self.blocks, self.heads, self.dropout, self.initial_h, rngs
         )
 
+    def attention(
+        self, weights: Weights, history: Int[np.ndarray, " length"]
+    ) -> Float[np.ndarray, "blocks heads n n"]:
+        recent = history[-self.max_len :]
+        padding = self.max_len - len(recent)
+        items = np.pad(recent, (padding, 0), constant_values=-1)
+        return np.asarray(_attention(self, weights, items[None]))[:, :, 0, padding:, padding:]
+
+
+@jit_model
+def _attention(
+    model: AttentionModel, weights: Weights, items: Int[Array, "1 width"]
+) -> Float[Array, "blocks heads 1 width width"]:
+    batch = Batch.padded(items)
+    return model.encoder(weights["encoder"]).attend(weights["items"][batch.items], batch)[1]
+
 
 @dataclass(frozen=True, kw_only=True)
 class NSSR(AttentionModel):
@@ -45,6 +65,12 @@ class NSSR(AttentionModel):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_number("negative_weight", self.negative_weight, zero=False)
+
+    @classmethod
+    def suited_to(cls, log: Log, **settings: Any) -> Self:
+        # The paper's weight suits thousands of items; among fewer, the negatives would weigh next to nothing.
+        weight = round(min(0.5, max(cls.negative_weight, 3 / log.n_items)), 4)
+        return super().suited_to(log, **{"negative_weight": weight} | settings)
 
     def prepare(self, item_table: Float[Array, "items dim"]) -> Float[Array, "dim dim"]:
         return losses.item_gram(item_table, float(self.negative_weight))

@@ -4,10 +4,11 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from jaxtyping import Array, Float
 
+from nssr_jax.data.log import Log
 from nssr_jax.data.sequences import Sequences
 
 Weights = dict[str, Any]
@@ -22,6 +23,11 @@ def require_number(name: str, value: object, *, below: float = math.inf, zero: b
 @dataclass(frozen=True, kw_only=True)
 class Model(ABC):
     name: ClassVar[str]
+
+    @classmethod
+    def suited_to(cls, log: Log, **settings: Any) -> Self:
+        """This model with settings chosen for the log, apart from those given."""
+        return cls(**settings)
 
     @abstractmethod
     def scores(self, weights: Weights, histories: Sequences) -> Float[Array, "histories items"]:

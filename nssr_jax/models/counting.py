@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from nssr_jax.data.log import Log
-from nssr_jax.data.sequences import Sequences
+from nssr_jax.data.log import DAY, Log
+from nssr_jax.data.sequences import Sequences, ranges
 from nssr_jax.models.base import Model, Weights
 
 
@@ -29,3 +29,64 @@ class Pop(CountingModel):
 
     def scores(self, weights: Weights, histories: Sequences) -> Float[Array, "histories items"]:
         return jnp.tile(weights["bias"], (len(histories), 1))
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecentPop(Pop):
+    """The items with the most events in the last 30 days, or the last tenth of the log if that is shorter."""
+
+    name = "recent-pop"
+
+    def count(self, log: Log) -> Weights:
+        times = log.rows if log.times is None else log.times
+        span = (int(times.max()) - int(times.min())) // 10
+        recent = log.where(times >= times.max() - (span if log.times is None else min(span, 30 * DAY)))
+        return {"bias": recent.item_counts().astype(np.float32) + _tie_breaks(log)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuyAgain(CountingModel):
+    """The user's own items, the most frequent and then the latest first; after them, popular ones."""
+
+    name = "buy-again"
+
+    def count(self, log: Log) -> Weights:
+        return {"bias": _tie_breaks(log)}
+
+    def scores(self, weights: Weights, histories: Sequences) -> Float[Array, "histories items"]:
+        scores = np.tile(weights["bias"], (len(histories), 1))
+        cells = histories.owners(), histories.values
+        scores[cells] = 0
+        np.maximum.at(
+            scores, cells, (1 - (histories.ages() + 1) / (histories.lengths[cells[0]] + 1)).astype(np.float32)
+        )
+        np.add.at(scores, cells, 1)
+        return jnp.asarray(scores)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Transitions(CountingModel):
+    """What most often came straight after the user's last item; after that, popular items."""
+
+    name = "transitions"
+
+    def count(self, log: Log) -> Weights:
+        items = log.histories.values.astype(np.int64)
+        followed = np.flatnonzero(log.histories.ages() > 0)
+        edges, counts = np.unique(items[followed] * log.n_items + items[followed + 1], return_counts=True)
+        sources, targets = np.divmod(edges, log.n_items)
+        offsets = np.searchsorted(sources, np.arange(log.n_items + 1))
+        return {"bias": _tie_breaks(log), "offsets": offsets, "targets": targets, "counts": counts}
+
+    def scores(self, weights: Weights, histories: Sequences) -> Float[Array, "histories items"]:
+        offsets, targets, counts = (np.asarray(weights[name]) for name in ("offsets", "targets", "counts"))
+        scores, last = np.tile(weights["bias"], (len(histories), 1)), histories.last(1)
+        degrees = offsets[last.values + 1] - offsets[last.values]
+        edges = ranges(offsets[last.values], degrees)
+        scores[np.repeat(last.owners(), degrees), targets[edges]] += counts[edges]
+        return jnp.asarray(scores)
+
+
+def _tie_breaks(log: Log) -> Float[np.ndarray, " items"]:
+    """Under 1 and rising with popularity. Ties count against a target, so a fair rival has none."""
+    return (np.argsort(np.argsort(log.item_counts(), kind="stable")) / log.n_items).astype(np.float32)

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,7 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
+from nssr_jax.data.log import Log
 from nssr_jax.data.packing import lay_out, pack
 from nssr_jax.data.sequences import Sequences
 from nssr_jax.devices import jit_model, piece_rows
@@ -52,6 +53,20 @@ class LearnedModel(Model):
         if self.history not in ("last", "all"):
             raise ValueError(f"history must be 'last' or 'all', not {self.history!r}")
 
+    @classmethod
+    def suited_to(cls, log: Log, **settings: Any) -> Self:
+        lengths = log.histories.lengths
+        longer = np.quantile(lengths, 0.9)
+        max_len = settings.get("max_len", next((length for length in (20, 50, 100) if length >= longer), 200))
+        require_count("max_len", max_len)
+        # A step passes over the whole item table, so it should train on enough positions to be worth that.
+        window = np.clip(lengths - 1, 1, max_len).mean()
+        batch_size = max(cls.batch_size, int(max(4096, log.n_items / 8) / window))
+        dropout = 0.5 if len(log) < 50 * log.n_items else 0.2
+        return cls(
+            **{"history": "all", "max_len": max_len, "batch_size": batch_size, "dropout": dropout} | settings
+        )
+
     @abstractmethod
     def new_encoder(self, rngs: nnx.Rngs) -> nnx.Module: ...
 
@@ -76,7 +91,7 @@ class LearnedModel(Model):
         """What one piece of a batch adds to the loss."""
 
     def initial_weights(self, n_items: int, seed: int) -> Weights:
-        return _initial_weights(self, n_items, np.uint32(seed))
+        return _initial_weights(self, n_items, np.uint32(seed % 2**32))
 
     def encoder(self, parameters: Weights) -> Any:
         """The encoder with these parameters in it."""
@@ -102,6 +117,10 @@ class LearnedModel(Model):
             encoded = np.asarray(_encode_pieces(self, weights, cells[:, call])).reshape(-1, self.dim)
             queries[filled[call_of == call]] = encoded[last_cell[call_of == call]]
         return queries
+
+    def padded_queries(self, weights: Weights, items: Int[Array, "n max_len"]) -> Float[Array, "n dim"]:
+        """Likewise, for one history a row, padded on the left with -1."""
+        return jnp.where(items[:, -1:] >= 0, self.encode(weights, Batch.padded(items))[:, -1], 0)
 
     def scores(self, weights: Weights, histories: Sequences) -> Float[Array, "histories items"]:
         return _dot(self.queries(weights, histories), weights["items"])

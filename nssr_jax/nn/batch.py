@@ -17,6 +17,12 @@ class Batch(NamedTuple):
     positions: Int[Array, "*rows width"]
     segments: Int[Array, "*rows width"]
 
+    @classmethod
+    def padded(cls, items: Int[Array, "rows width"]) -> "Batch":
+        """From one history a row, padded on the left with -1."""
+        positions = jnp.broadcast_to(jnp.arange(items.shape[1])[::-1], items.shape)
+        return cls(jnp.maximum(items, 0), positions, (items >= 0).astype(int))
+
     def visible(self) -> Bool[Array, "rows query key"]:
         """A position sees itself and the earlier positions of its own history."""
         column = jnp.arange(self.segments.shape[-1])

@@ -28,6 +28,7 @@ class State(NamedTuple):
 
 
 _copy = jax.jit(lambda tree: jax.tree.map(jnp.copy, tree))
+_norm = jax.jit(optax.tree.norm)
 _blend = jax.jit(optax.incremental_update)
 
 
@@ -48,7 +49,12 @@ class Trainer:
 
     def run_epoch(self, state: State, number: int) -> tuple[State, float]:
         """The state after epoch `number` (from 1), and the mean loss a position. `state` stays usable."""
-        return self._run(state, self.batches.epoch(np.random.default_rng([self.seed, number])), number - 1)
+        state, loss = self._run(
+            state, self.batches.epoch(np.random.default_rng([self.seed, number])), number - 1
+        )
+        if not (np.isfinite(loss) and np.isfinite(_norm(state.weights))):
+            raise FloatingPointError("the loss or the weights are not finite")
+        return state, loss
 
     def _run(self, state: State, epoch: Epoch, epochs_done: int) -> tuple[State, float]:
         weights, moments = _copy((state.weights, state.moments))

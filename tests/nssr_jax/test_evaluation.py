@@ -67,5 +67,7 @@ def test_ranks_in_chunks_agree_with_each_users_list(monkeypatch, exclude_seen):
     monkeypatch.setattr(ranking, "CHUNK_SIZES", (1, 16))
     ranks = nj.rank(fitted, split.test).ranks[exclude_seen]
     for user, rank in enumerate(ranks):
-        history, (target,) = (fitted.item_ids[log.histories[user]] for log in vars(split.test).values())
+        history, (target,) = (
+            fitted.item_ids[log.histories[user]] for log in (split.test.history, split.test.targets)
+        )
         assert fitted.recommend(history, k=30).items.index(target) == rank

@@ -18,7 +18,12 @@ def read_log(source: Any, *, progress: bool = True, **options: Any) -> Log:
     """
     settings = ReadOptions(**options)
     with workspace() as space:
-        log = read_events(open_tables(source, settings, space), settings, space)
+        tables = open_tables(source, settings, space)
+        log = read_events(tables, settings, space)
+    assert log.reading
+    if not len(log):
+        reasons = "".join(f"; {count:,} rows {reason}" for reason, count in log.reading.left_out.items())
+        raise ValueError(f"{tables[0].label} has no events{reasons}")
     if progress:
         print(log.reading, file=sys.stderr)
     return log

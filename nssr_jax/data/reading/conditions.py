@@ -1,9 +1,9 @@
 """Conditions on rows, such as `Quantity > 0`. They are parsed, never run as SQL."""
 
 import re
-from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
+from nssr_jax.data.log import nanoseconds
 from nssr_jax.data.reading.columns import find_column
 from nssr_jax.data.reading.table import Table, Workspace, excerpt, literal
 from nssr_jax.data.reading.times import time_sql
@@ -68,15 +68,3 @@ def condition_sql(condition: Condition, table: Table, day_first: bool | None, sp
     moment = time_sql(space, rows, day_first, lambda bad: space.locate([(table, f"{cell} = {literal(bad)}")]))
     of_cell = f"list_transform([{cell}], lambda t: {moment})[1]"
     return f"coalesce({of_cell} {condition.operator} {nanoseconds(value)}, false)"
-
-
-def nanoseconds(moment: str | datetime) -> int:
-    """An ISO date or time, in UTC unless it has a zone, as nanoseconds since 1970."""
-    try:
-        parsed = datetime.fromisoformat(str(moment))
-    except ValueError:
-        raise ValueError(
-            f"cannot read {moment!r}: write a date like 2024-01-31 or 2024-01-31T09:30"
-        ) from None
-    since = parsed.replace(tzinfo=parsed.tzinfo or UTC) - datetime(1970, 1, 1, tzinfo=UTC)
-    return since // timedelta(microseconds=1) * 1000

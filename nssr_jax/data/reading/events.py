@@ -7,10 +7,10 @@ from functools import partial
 import duckdb
 import numpy as np
 
-from nssr_jax.data.log import Log, Reading
+from nssr_jax.data.log import Log, Reading, as_id
 from nssr_jax.data.reading.columns import choose_roles, find_column
 from nssr_jax.data.reading.conditions import condition_sql, parse_condition
-from nssr_jax.data.reading.ids import as_id, check_column, id_sql
+from nssr_jax.data.reading.ids import check_column, id_sql
 from nssr_jax.data.reading.options import ReadOptions
 from nssr_jax.data.reading.sources import refusal
 from nssr_jax.data.reading.table import Table, Workspace, literal
@@ -105,8 +105,9 @@ def read_events(tables: list[Table], options: ReadOptions, space: Workspace) -> 
     _keep_complete_rows(stage)
     left_out = {reason: count for reason, count in stage.left_out.items() if count}
     if stage.rows == sum(left_out.values()):
-        reasons = "".join(f"; {count:,} rows {reason}" for reason, count in left_out.items())
-        raise ValueError(f"{tables[0].label} has no events{reasons}")
+        nothing, no_ids = np.zeros(0, int), np.zeros(0, object)
+        empty = Log.from_indices(no_ids, no_ids, nothing, nothing, None)
+        return replace(empty, reading=Reading(stage.columns, stage.rows, left_out, []))
 
     selected = ["enum_code(user_id::user_ids) AS users", "enum_code(item_id::item_ids) AS items"]
     if stage.columns["time"]:
@@ -132,7 +133,7 @@ def commonest_names(space: Workspace, rows: str, locate: Callable[[str], str]) -
     """Each `item_id`'s most frequent `name`."""
     counted = f"SELECT item_id, name, count(*) AS n {rows} WHERE item_id || name IS NOT NULL GROUP BY ALL"
     space.connection.execute(
-        "CREATE TABLE names AS SELECT item_id, first(name ORDER BY n DESC, name) AS id "
+        "CREATE OR REPLACE TABLE names AS SELECT item_id, first(name ORDER BY n DESC, name) AS id "
         f"FROM ({counted}) GROUP BY ALL"
     )
     check_column(space, "FROM names", "name", locate)

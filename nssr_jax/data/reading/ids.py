@@ -8,13 +8,6 @@ MAX_ID = 1000
 NULL_WORDS = ("NULL", "null", "NaN", "nan", "NA", "N/A", "#N/A", "<NA>", "None", "\\N")
 
 
-def as_id(value: object) -> str:
-    """The id that a Python value stands for: 1193, 1193.0 and "1193" are one item."""
-    if not isinstance(value, str | int) and getattr(value, "is_integer", bool)():
-        return str(int(value))  # type: ignore[call-overload]
-    return str(value)
-
-
 def check_id(value: str, role: str) -> None:
     if len(value) > MAX_ID:
         raise ValueError(f"the {role} {excerpt(value)} is over the limit of {MAX_ID:,} characters")

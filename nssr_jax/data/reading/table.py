@@ -1,5 +1,6 @@
 """A source as DuckDB sees it."""
 
+import json
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -64,6 +65,15 @@ class Workspace:
     def row(self, query: str) -> tuple:
         """The first row, or an empty tuple."""
         return self.connection.execute(query).fetchone() or ()
+
+    def create_texts(self, name: str, texts: list[str]) -> None:
+        """A table of `position` (from 0) and `text`. One JSON parameter is far faster than a list."""
+        self.connection.execute(
+            f"CREATE TABLE {name} AS SELECT generate_subscripts(texts, 1) - 1 AS position, unnest(texts) AS "
+            "text "
+            """FROM (SELECT from_json(?, '["VARCHAR"]') AS texts)""",
+            [json.dumps(texts)],
+        )
 
     def locate(self, tables: list[tuple[Table, str]]) -> str:
         """The file and line of the first row that meets its table's SQL condition."""

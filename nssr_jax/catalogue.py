@@ -1,0 +1,80 @@
+"""The items that a recommender knows, and the way between raw ids and their indices."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from jaxtyping import Bool, Int, Shaped
+
+from nssr_jax.data.log import DAY, Log, as_id
+from nssr_jax.data.sequences import Sequences
+from nssr_jax.models.base import require_number
+
+
+def as_ids(values: Iterable[Any]) -> list[str]:
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        raise TypeError(f"expected a list of item ids, such as [{values!r}]")
+    return [as_id(value) for value in values]
+
+
+@dataclass(frozen=True, eq=False)
+class Catalogue:
+    """`counts` and `last_times` (None without times) come from the training events."""
+
+    ids: Shaped[np.ndarray, " items"]
+    counts: Int[np.ndarray, " items"]
+    last_times: Int[np.ndarray, " items"] | None
+    names: dict[str, str]
+
+    @classmethod
+    def of(cls, log: Log) -> "Catalogue":
+        last_times = None
+        if log.times is not None:
+            last_times = np.full(log.n_items, np.iinfo(np.int64).min)
+            np.maximum.at(last_times, log.histories.values, log.times)
+        names = {item: log.item_names[item] for item in log.item_ids if item in log.item_names}
+        return cls(log.item_ids, log.item_counts(), last_times, names)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def index_of(self, ids: Iterable[str]) -> Int[np.ndarray, " n"]:
+        """Each id's row in the item table, or -1."""
+        return np.array([self._indices.get(item, -1) for item in ids], np.int32)
+
+    def encode(self, histories: Iterable[Iterable[Any]]) -> tuple[Sequences, list[list[str]]]:
+        """Histories of raw ids as indices, and the unknown ids left out of each."""
+        known, ids = self._indices, [as_ids(history) for history in histories]
+        indices = self.index_of(item for history in ids for item in history)
+        encoded = Sequences(indices, np.array([len(history) for history in ids], int))
+        if (indices >= 0).all():
+            return encoded, [[] for _ in ids]
+        return encoded.where(indices >= 0), [
+            [item for item in history if item not in known] for history in ids
+        ]
+
+    def histories_of(self, log: Log) -> Sequences:
+        """A log's histories in these indices, less the items that are not here."""
+        indices = self.index_of(log.item_ids)[log.histories.values]
+        return Sequences(indices, log.histories.lengths).where(indices >= 0)
+
+    def allowed(
+        self, allow: Iterable[Any] | None = None, deny: Iterable[Any] = (), active_days: float | None = None
+    ) -> Bool[np.ndarray, " items"]:
+        """Which items may be listed. `active_days` counts back from the last training event."""
+        allowed = np.full(len(self) + 1, allow is None)  # unknown ids land in the spare last cell
+        if allow is not None:
+            allowed[self.index_of(as_ids(allow))] = True
+        allowed[self.index_of(as_ids(deny))] = False
+        if active_days is not None:
+            require_number("active_days", active_days)
+            if self.last_times is None:
+                raise ValueError("the model's log had no times, so it cannot tell which items are active")
+            allowed[:-1] &= self.last_times >= int(self.last_times.max()) - int(active_days * DAY)
+        return allowed[:-1]
+
+    @cached_property
+    def _indices(self) -> dict[str, int]:
+        return {item: index for index, item in enumerate(self.ids)}

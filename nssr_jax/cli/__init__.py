@@ -1,0 +1,38 @@
+"""The `nssr` command. It parses, calls the library and prints; heavy imports wait until they are needed."""
+
+import sys
+
+import typer
+
+from nssr_jax.cli.inspecting import inspect
+from nssr_jax.cli.output import say
+from nssr_jax.cli.recommending import recommend
+from nssr_jax.cli.streaming import stream
+from nssr_jax.cli.training import evaluate, fit
+
+app = typer.Typer(
+    help="From a log of events to a measured model and its recommendations.",
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (inspect, evaluate, fit, recommend, stream):
+    app.command()(command)
+
+
+def main(arguments: list[str] | None = None) -> int:
+    try:
+        return (
+            app(
+                (sys.argv[1:] if arguments is None else arguments) or ["--help"],
+                prog_name="nssr",
+                standalone_mode=False,
+            )
+            or 0
+        )
+    except typer.TyperException as error:
+        say(f"error: {error.format_message()}")
+        return 2
+    except (ValueError, OSError, FloatingPointError, MemoryError) as error:
+        say(f"error: {error}")
+        return 1

@@ -1,0 +1,52 @@
+"""`nssr inspect`."""
+
+from dataclasses import asdict
+
+from nssr_jax.cli.options import AsJson, Input, Source, grouped
+from nssr_jax.cli.output import seen_rule, show
+from nssr_jax.tables import format_table, printable
+
+TOP_ITEMS = 15
+
+
+@grouped
+def inspect(source: Source, reading: Input, as_json: AsJson = False) -> None:
+    """Show what a log holds and how it was understood."""
+    log = reading.read(source, quiet=True)
+    counts, span, tie_share = log.item_counts(), log.time_range(), float(1 - log.basket_starts().mean())
+    top = [
+        {
+            "item": log.item_ids[index],
+            "name": log.item_names.get(log.item_ids[index]),
+            "events": int(counts[index]),
+        }
+        for index in (-counts).argsort(kind="stable")[:TOP_ITEMS]
+    ]
+    facts: dict[str, object] = {
+        "events": len(log),
+        "users": log.n_users,
+        "items": log.n_items,
+        "time_range": span,
+    }
+    facts |= {"tie_share": tie_share, "repeat_share": log.repeat_share, "exclude_seen": log.excludes_seen}
+    lines = [
+        *(log.reading.lines() if log.reading else []),
+        f"{len(log):,} events, {log.n_users:,} users, {log.n_items:,} items",
+        *(
+            [
+                f"from {span[0]} to {span[1]}",
+                f"ties: {tie_share:.1%} of events have the time of their user's previous one",
+            ]
+            if span
+            else []
+        ),
+        f"repeats: {log.repeat_share:.1%} of events, so by default {seen_rule(log.excludes_seen)}",
+        "top items (--drop-item leaves one out):",
+    ]
+    table = format_table(top, {"item": "", "name": "", "events": ","})
+    show(
+        as_json,
+        facts | (asdict(log.reading) if log.reading else {}) | {"top_items": top},
+        *map(printable, lines),
+        table,
+    )

@@ -1,0 +1,89 @@
+"""`nssr recommend`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import nssr_jax as nj
+from nssr_jax.cli.options import AsJson, ExcludeSeen
+from nssr_jax.cli.output import say, seen_rule, show
+from nssr_jax.tables import format_table
+
+
+def recommend(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A model's folder.")],
+    history: Annotated[list[str] | None, Option(help="An item. Repeat it, from oldest to latest.")] = None,
+    user: Annotated[str | None, Option(help="A user of the training log.")] = None,
+    similar_to: Annotated[str | None, Option(help="An item to find the like of.")] = None,
+    all_users: Annotated[bool, Option("--all-users", help="Write every user's list to --out.")] = False,
+    out: Annotated[Path | None, Option(help="A .csv or .parquet file.")] = None,
+    k: Annotated[int, Option("-k", min=1, help="The length of a list.")] = 10,
+    allow: Annotated[list[str] | None, Option(help="List only this item. Repeatable.")] = None,
+    deny: Annotated[list[str] | None, Option(help="Never list this item. Repeatable.")] = None,
+    allow_file: Annotated[Path | None, Option(help="Items to allow, one a line.")] = None,
+    deny_file: Annotated[Path | None, Option(help="Items to deny, one a line.")] = None,
+    active_days: Annotated[
+        float | None, Option(help="Only items with an event in the log's last so many days.")
+    ] = None,
+    names: Annotated[Path | None, Option(help="A table of item ids and names.")] = None,
+    encoding: Annotated[str | None, Option(help="Of those three files, if not UTF-8 or UTF-16.")] = None,
+    exclude_seen: ExcludeSeen = None,
+    as_json: AsJson = False,
+) -> None:
+    """Recommend for a history, a user or all users."""
+    if sum([bool(history), user is not None, similar_to is not None, all_users]) != 1:
+        raise ValueError("give one of --history, --user, --similar-to and --all-users")
+    if all_users != (out is not None):
+        raise ValueError("--all-users and --out go together")
+    fitted = nj.load(folder)
+    labels = fitted.catalogue.names | ({} if names is None else nj.read_names(names, encoding=encoding))
+    allowed, denied = _listed(allow, allow_file, encoding), _listed(deny, deny_file, encoding)
+    for option, ids in (("allow", allowed or []), ("deny", denied or [])):
+        if strangers := [
+            item for item, index in zip(ids, fitted.catalogue.index_of(ids), strict=True) if index < 0
+        ]:
+            say(f"{len(strangers):,} item(s) to {option} are unknown to the model, such as {strangers[0]!r}")
+    filters: dict[str, Any] = {"allow": allowed, "deny": denied or [], "active_days": active_days}
+    exclude_seen = fitted.exclude_seen if exclude_seen is None else exclude_seen
+
+    if out is not None:
+        rows = nj.write_recommendations(fitted, out, k, names=labels, exclude_seen=exclude_seen, **filters)
+        facts = {"out": str(out), "rows": rows, "exclude_seen": exclude_seen}
+        show(as_json, facts, f"wrote {rows:,} rows to {str(out)!r}; {seen_rule(exclude_seen)}")
+        return
+    if similar_to is not None:
+        result, notes = fitted.similar_items(similar_to, k, **filters), ["scores are cosines"]
+    else:
+        result = fitted.recommend(history or None, k, user=user, exclude_seen=exclude_seen, **filters)
+        notes = [seen_rule(exclude_seen)]
+    if result.unknown:
+        notes.append(f"skipped as unknown: {', '.join(map(repr, result.unknown))}")
+    if result.fallback:
+        notes.append(
+            f"fallback: the {'history' if history else 'user'} is unknown, so these are the most popular "
+            "items"
+        )
+    item_names = [labels.get(item) for item in result.items]
+    lines = [
+        {"rank": rank, "item": item, "name": name, "score": score}
+        for rank, (item, name, score) in enumerate(
+            zip(result.items, item_names, result.scores, strict=True), 1
+        )
+    ]
+    table = (
+        format_table(lines, {"rank": "", "item": "", "name": "", "score": ".4f"})
+        if lines
+        else "no item qualifies"
+    )
+    show(
+        as_json,
+        asdict(result) | {"exclude_seen": exclude_seen} | ({"names": item_names} if labels else {}),
+        table,
+        *notes,
+    )
+
+
+def _listed(ids: list[str] | None, path: Path | None, encoding: str | None) -> list[str] | None:
+    return (ids or None) if path is None else [*(ids or []), *nj.read_ids(path, encoding=encoding)]

@@ -1,0 +1,114 @@
+"""Models and checkpoints on disk: a JSON manifest that names a folder of Orbax arrays.
+
+New arrays get a new folder, and replacing the manifest is the single step that makes them count. So a kill
+or a full disk leaves what was there before.
+"""
+
+import hashlib
+import json
+import re
+import secrets
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock
+
+import streamgraph as sg
+
+VERSION = 1
+OURS = re.compile(r"\.?nssr-[a-z]+(-[0-9a-f]{16}.*|\.json(\.\w+\.unfinished)?|\.lock)")
+
+
+def require_ours(folder: Path) -> None:
+    """Refuse a path that holds other things and nothing of ours."""
+    if folder.exists() and not folder.is_dir():
+        raise FileExistsError(f"{folder} is a file; a model needs a folder")
+    names = [entry.name for entry in folder.iterdir()] if folder.exists() else []
+    if names and not any(map(OURS.fullmatch, names)):
+        raise FileExistsError(
+            f"{folder} is not empty and holds no model, so it is left alone; choose another folder"
+        )
+
+
+def manifest_path(folder: Path, kind: str) -> Path:
+    return folder / f"nssr-{kind}.json"
+
+
+def write(folder: Path, kind: str, facts: dict[str, Any], arrays: dict[str, Any]) -> None:
+    import orbax.checkpoint as ocp  # slow to import
+
+    require_ours(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    arrays = {name: np.asarray(array) for name, array in arrays.items()}
+    place = f"nssr-{kind}-{secrets.token_hex(8)}"
+    facts = json.loads(json.dumps(facts, default=np.generic.item))
+    manifest = {
+        "version": VERSION,
+        "arrays": place,
+        "sha256": _digest(facts, arrays),
+        # Orbax refuses arrays without elements.
+        "empty_arrays": {
+            name: [array.dtype.str, array.shape] for name, array in arrays.items() if not array.size
+        },
+        "facts": facts,
+    }
+    with FileLock(folder / "nssr-write.lock"):
+        try:
+            ocp.PyTreeCheckpointer().save(
+                folder.resolve() / place, {n: a for n, a in arrays.items() if a.size}
+            )
+            with sg.replacing(manifest_path(folder, kind)) as unfinished:
+                unfinished.write_text(json.dumps(manifest))
+        except (OSError, ValueError) as error:
+            _remove_arrays(folder, lambda name: name.startswith(place))
+            cause = str(error).splitlines()[0][:200]
+            raise OSError(
+                f"could not save to {folder} (is the disk full?); what it held is intact: {cause}"
+            ) from None
+        _remove_arrays(folder, lambda name: name.startswith(f"nssr-{kind}-") and name != place)
+
+
+def read(folder: Path, kind: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    path = manifest_path(folder, kind)
+    if not path.is_file():
+        raise FileNotFoundError(f"there is no saved {kind} in {folder}")
+    import orbax.checkpoint as ocp
+
+    damaged = ValueError(f"the {kind} in {folder} is damaged: restore it from a copy, or train again")
+    try:
+        manifest = json.loads(path.read_bytes())
+        is_newer = manifest["version"] > VERSION
+        if not is_newer:
+            arrays = ocp.PyTreeCheckpointer().restore(folder.resolve() / manifest["arrays"])
+            arrays |= {
+                name: np.empty(shape, dtype) for name, (dtype, shape) in manifest["empty_arrays"].items()
+            }
+            if _digest(manifest["facts"], arrays) == manifest["sha256"]:
+                return manifest["facts"], arrays
+    except PermissionError:
+        raise
+    except Exception as error:  # Orbax has no one kind of error for unreadable files
+        raise damaged from error
+    if is_newer:
+        raise ValueError(
+            f"the {kind} in {folder} has format {manifest['version']}, newer than this release's {VERSION}: "
+            "upgrade nssr-jax"
+        )
+    raise damaged
+
+
+def _remove_arrays(folder: Path, chosen: Callable[[str], bool]) -> None:
+    for entry in folder.iterdir():
+        if OURS.fullmatch(entry.name) and chosen(entry.name):
+            shutil.rmtree(entry, ignore_errors=True)
+
+
+def _digest(facts: dict[str, Any], arrays: dict[str, np.ndarray]) -> str:
+    digest = hashlib.sha256(json.dumps(facts, sort_keys=True).encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype.str} {array.shape}".encode())
+        digest.update(array.tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,70 @@
+"""How far a training run has come, and that on disk."""
+
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+
+from nssr_jax import store
+from nssr_jax.models.base import Weights
+from nssr_jax.train.trainer import State
+
+TRAINING_A_SAVE = 20  # train this many times as long as a save takes before the next
+
+
+class Progress(NamedTuple):
+    """Until there is a validation, the best weights are the latest and have no score."""
+
+    state: State
+    epoch: int
+    best_weights: Weights
+    best_epoch: int
+    best_score: float | None
+
+    def advanced(self, state: State, score: float | None) -> "Progress":
+        """One epoch on."""
+        if self.best_score is None or (score is not None and score > self.best_score):
+            return Progress(state, self.epoch + 1, state.average, self.epoch + 1, score)
+        return self._replace(state=state, epoch=self.epoch + 1)
+
+
+class Checkpoints:
+    """`run` is all that decides the result; a checkpoint of another run is refused."""
+
+    def __init__(self, folder: Path, kind: str, run: dict[str, Any]) -> None:
+        store.require_ours(folder)
+        self._folder, self._kind, self._run = folder, kind, run
+        self._due, self._saved_epoch = 0.0, 0
+
+    def restore(self, fresh: Progress) -> Progress:
+        """The saved progress, or `fresh` if there is none."""
+        if not store.manifest_path(self._folder, self._kind).exists():
+            return fresh
+        facts, arrays = store.read(self._folder, self._kind)
+        if changed := [name for name, value in self._run.items() if facts["run"].get(name) != value]:
+            raise ValueError(
+                f"the checkpoint in {self._folder} was made with other {', '.join(changed)}: use the same, "
+                "or start again without resuming"
+            )
+        names, layout = _flatten(fresh)
+        state, best_weights = jax.device_put(layout.unflatten([arrays[name] for name in names]))
+        self._saved_epoch = facts["epoch"]
+        return Progress(state, facts["epoch"], best_weights, facts["best_epoch"], facts["best_score"])
+
+    def save(self, progress: Progress, only_if_due: bool = False) -> None:
+        started = time.monotonic()
+        if progress.epoch == self._saved_epoch or (only_if_due and started < self._due):
+            return
+        facts = {"run": self._run} | {
+            name: getattr(progress, name) for name in ("epoch", "best_epoch", "best_score")
+        }
+        store.write(self._folder, self._kind, facts, _flatten(progress)[0])
+        if self._saved_epoch:  # the first save also pays for importing Orbax
+            self._due = time.monotonic() + TRAINING_A_SAVE * (time.monotonic() - started)
+        self._saved_epoch = progress.epoch
+
+
+def _flatten(progress: Progress) -> tuple[dict[str, Any], Any]:
+    leaves, layout = jax.tree.flatten_with_path((progress.state, progress.best_weights))
+    return {jax.tree_util.keystr(path, simple=True, separator="."): leaf for path, leaf in leaves}, layout
