@@ -14,7 +14,9 @@ from nssr_jax.devices import in_lanes
 
 Result = TypeVar("Result")
 
-CHUNK_SIZES = (1, 16, 512)  # few, since each is compiled
+# Few sizes, since each is compiled.
+CHUNK_SIZES = (1, 16, 512)
+LIST_SIZES = (16, 128, 1024)
 CHUNK_SCORES = 2**24
 MISS = np.iinfo(np.int32).max
 
@@ -48,7 +50,8 @@ def top_items(
     scorer: Scorer, histories: Sequences, k: int, exclude_seen: bool, allowed: Bool[np.ndarray, " items"]
 ) -> tuple[Int[np.ndarray, "histories k"], Float[np.ndarray, "histories k"]]:
     """The best items and their scores, which are minus infinity once the candidates run out."""
-    compiled_k = min(scorer.n_items, next(16**power for power in range(1, 17) if 16**power >= k))
+    k = min(k, scorer.n_items)
+    compiled_k = min(scorer.n_items, next(size for size in (*LIST_SIZES, scorer.n_items) if size >= k))
 
     def select(chunk: np.ndarray, scores: Array, seen: np.ndarray) -> list[np.ndarray]:
         best = _top(scores, seen if exclude_seen else np.zeros_like(seen), allowed, compiled_k)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -135,7 +135,7 @@ class Recommender:
         Each row holds indices into `item_ids`, oldest first, padded on the left with -1.
         """
         model, (batch,) = self._learned(), jax.export.symbolic_shape("batch")
-        encode = jax.jit(lambda items: model.padded_queries(self._device_weights, items))
+        encode = jax.jit(partial(model.padded_queries, self._device_weights))
         return jax.export.export(encode, platforms=tuple(platforms))(
             jax.ShapeDtypeStruct((batch, model.max_len), np.int32)
         )

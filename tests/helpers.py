@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 
 import nssr_jax as nj
@@ -30,3 +31,16 @@ def ring_log(users=120, items=30, seed=0):
             for user, (first, n) in enumerate(walks)
         }
     )
+
+
+def same_weights(first, second):
+    return jax.tree.all(jax.tree.map(np.array_equal, first.weights, second.weights))
+
+
+def ring_csv(users=120):
+    """`ring_log` as a file, a day an event."""
+    histories = as_dict(ring_log(users)).items()
+    rows = (
+        f"{user},{item},2024-01-{day:02}\n" for user, items in histories for day, item in enumerate(items, 1)
+    )
+    return "user,item,time\n" + "".join(rows)

@@ -36,6 +36,9 @@ def test_experiments_use_public_names_only():
         "import streamgraph, sys; assert not {'jax', 'numpy'} & set(sys.modules)",
         "import nssr_jax as nj, sys; nj.read_log; nj.leave_one_out(nj.demo_log());"
         "assert 'jax' not in sys.modules",
+        "import sys; from nssr_jax.cli import main; assert not main(['--help']); assert 'numpy' not in "
+        "sys.modules;assert not main(['inspect', 'demo']) and not main(['stream', 'demo']); assert 'jax' "
+        "not in sys.modules",
         "import jax, nssr_jax as nj; before = dict(jax.config.values);"
         "[getattr(nj, name) for name in nj.__all__];"
         "assert all(jax.config.values[key] == value for key, value in before.items());"

@@ -15,8 +15,10 @@ from typing import Any
 MARK = "measured: "
 
 
-def peak_gib() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
+def peak_gib(usage: resource.struct_rusage | None = None) -> float:
+    """Of this process, unless a child's usage is given."""
+    peak = (usage or resource.getrusage(resource.RUSAGE_SELF)).ru_maxrss
+    return peak / (2**30 if sys.platform == "darwin" else 2**20)
 
 
 def hand_over(**measured: Any) -> None:

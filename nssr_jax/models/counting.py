@@ -28,7 +28,7 @@ class Pop(CountingModel):
         return {"bias": log.item_counts().astype(np.float32)}
 
     def scores(self, weights: Weights, histories: Sequences) -> Float[Array, "histories items"]:
-        return jnp.tile(weights["bias"], (len(histories), 1))
+        return jnp.asarray(_biases(weights, histories))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +54,7 @@ class BuyAgain(CountingModel):
         return {"bias": _tie_breaks(log)}
 
     def scores(self, weights: Weights, histories: Sequences) -> Float[Array, "histories items"]:
-        scores = np.tile(weights["bias"], (len(histories), 1))
+        scores = _biases(weights, histories)
         cells = histories.owners(), histories.values
         scores[cells] = 0
         np.maximum.at(
@@ -80,11 +80,15 @@ class Transitions(CountingModel):
 
     def scores(self, weights: Weights, histories: Sequences) -> Float[Array, "histories items"]:
         offsets, targets, counts = (np.asarray(weights[name]) for name in ("offsets", "targets", "counts"))
-        scores, last = np.tile(weights["bias"], (len(histories), 1)), histories.last(1)
+        scores, last = _biases(weights, histories), histories.last(1)
         degrees = offsets[last.values + 1] - offsets[last.values]
         edges = ranges(offsets[last.values], degrees)
         scores[np.repeat(last.owners(), degrees), targets[edges]] += counts[edges]
         return jnp.asarray(scores)
+
+
+def _biases(weights: Weights, histories: Sequences) -> Float[np.ndarray, "histories items"]:
+    return np.asarray(weights["bias"])[None].repeat(len(histories), 0)
 
 
 def _tie_breaks(log: Log) -> Float[np.ndarray, " items"]:

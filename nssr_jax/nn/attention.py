@@ -26,7 +26,7 @@ def causal_attention(
     """
     n, dim, width = query.shape
     query = transpose(query * dim**-0.5)
-    visible = jnp.tile(visible, (n // len(visible), 1, 1))
+    visible = jnp.tile(visible, (n // visible.shape[0], 1, 1))
     outputs, all_weights = [], []
     for first, end in pairwise([0, *range(BAND, width - BAND // 2, BAND), width]):
         logits = matmul(query[:, first:end], key[..., :end])

@@ -9,13 +9,9 @@ import nssr_jax as nj
 from nssr_jax import devices
 from nssr_jax.train.batches import Batches
 from nssr_jax.train.step import Sums, gradients, optimizer, update
-from tests.helpers import SMALL, as_dict, make_log, ring_log
+from tests.helpers import SMALL, as_dict, make_log, ring_log, same_weights
 
 NSSR = nj.NSSR(**SMALL)
-
-
-def same_weights(first, second):
-    return jax.tree.all(jax.tree.map(np.array_equal, first.weights, second.weights))
 
 
 @pytest.mark.parametrize("model", [replace(NSSR, negative_weight=0.1), nj.SASRec(**SMALL, negatives=3)])

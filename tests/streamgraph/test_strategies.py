@@ -143,3 +143,10 @@ def test_neither_reading_nor_a_bad_event_changes_the_model(name):
 def test_bad_settings_are_refused(mistake):
     with pytest.raises(ValueError, match=r"must be|choose from"):
         mistake()
+
+
+def test_seen_items_can_follow_the_stream():
+    model = taught(sg.InDegree(exclude_seen=None), "ab", "a")
+    assert model.recommend(1) == ["b"]
+    model.learn(0, "a")
+    assert model.recommend(1) == ["a", "b"]

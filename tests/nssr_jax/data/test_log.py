@@ -48,3 +48,31 @@ def test_packed_sequences_neither_overlap_nor_cross_rows(case):
 def test_packing_fills_its_rows():
     lengths = np.minimum(np.random.default_rng(0).geometric(0.01, 5000), 200)
     assert lengths.sum() / (200 * pack(lengths, 200).rows) > 0.99
+
+
+BASKETS = make_log(
+    {"u": "abcdef", "v": "abc", "w": "ab"},
+    {"u": [1, 1, 2, 2, 86400, 86400], "v": [1, 1, 2], "w": [86400, 86401]},
+)
+
+
+def test_last_basket_holds_ties_out_together():
+    split = nj.last_basket(BASKETS)
+    assert as_dict(split.test.targets) == {"u": ["e", "f"]}
+    assert as_dict(split.valid.targets) == {"u": ["c", "d"]}
+    assert as_dict(split.train) == {"u": ["a", "b"], "v": ["a", "b", "c"], "w": ["a", "b"]}
+
+
+def test_without_ties_last_basket_is_leave_one_out():
+    first, second = (split(nj.demo_log()) for split in (nj.last_basket, nj.leave_one_out))
+    assert first.train.fingerprint() == second.train.fingerprint()
+    assert first.test.targets.fingerprint() == second.test.targets.fingerprint()
+
+
+def test_a_date_split_counts_cold_users_and_validates_before_the_date():
+    split = nj.temporal_split(BASKETS, "1970-01-02")
+    assert as_dict(split.test.targets) == {"u": ["e", "f"]} and split.test.cold_users == 1
+    assert as_dict(split.valid.targets) == {"u": ["c", "d"], "v": ["c"]}
+    assert as_dict(split.train) == {"u": ["a", "b"], "v": ["a", "b"]}
+    with pytest.raises(ValueError, match="runs from 1970-01-01T00:00:01Z"):
+        nj.temporal_split(BASKETS, "2024-01-01")

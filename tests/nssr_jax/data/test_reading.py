@@ -278,3 +278,19 @@ def test_the_options_that_messages_suggest_work(read):
     assert as_dict(read('user,item\nu,"a" b\n', quotes=False)) == {"u": ['"a" b']}
     assert as_dict(read("user,item,born\nu,a,1990-01-01\n", file_order=True)) == {"u": ["a"]}
     assert as_dict(read("who~what\nu~a\n", separator="~", header=True, user=1, item=2)) == {"u": ["a"]}
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["007::Café (1995)::Drama\n7::Up, Up::Comedy\n", 'price,Title,sku\n1,Café (1995),007\n2,"Up, Up",7\n'],
+)
+def test_names_from_a_file(tmp_path, content):
+    (tmp_path / "names").write_bytes(content.encode("latin-1"))
+    assert nj.read_names(tmp_path / "names", encoding="latin-1") == {"007": "Café (1995)", "7": "Up, Up"}
+    with pytest.raises(ValueError, match="--encoding"):
+        nj.read_names(tmp_path / "names")
+
+
+def test_ids_from_a_file(tmp_path):
+    (tmp_path / "ids").write_bytes('007\r\n\r\n a b \r\n"x,y"\r\n'.encode("utf-16"))
+    assert nj.read_ids(tmp_path / "ids") == ["007", "a b", "x,y"]

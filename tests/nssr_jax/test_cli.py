@@ -1,0 +1,184 @@
+import json
+import shlex
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import nssr_jax as nj
+import streamgraph as sg
+from nssr_jax import replay
+from nssr_jax.cli import main
+from tests.helpers import ring_csv, same_weights
+
+SMALL = "--dim 16 --max-len 12 --learning-rate 0.01"
+COMMAND = [sys.executable, "-m", "nssr_jax.cli"]
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("ring.csv").write_text(ring_csv())
+
+
+@pytest.fixture
+def nssr(capsys):
+    def run(words, status=0):
+        assert main(shlex.split(words)) == status
+        out, err = capsys.readouterr()
+        return err if status else json.loads(out) if "--json" in words else out
+
+    return run
+
+
+def test_inspect(nssr):
+    Path("log.csv").write_text("user,item,time\nu,a,1\nu,a,1\n,b,2\nv,[red]\x1b[2J,3\nw,a,4\n")
+    facts = nssr("inspect log.csv --json")
+    assert [facts[key] for key in ("events", "users", "items", "tie_share", "repeat_share")] == [
+        4,
+        3,
+        2,
+        0.25,
+        0.25,
+    ]
+    assert facts["left_out"] == {"without a user": 1} and facts["top_items"][0]["item"] == "a"
+    assert "[red]\\x1b[2J" in nssr("inspect log.csv")
+    filtered = nssr("inspect log.csv --min-count 2 --json")
+    assert filtered["events"] + sum(filtered["left_out"].values()) == filtered["rows"] == 5
+
+
+def test_from_a_log_to_recommendations(nssr):
+    rows = {row["model"]: row for row in nssr(f"evaluate ring.csv --epochs 12 {SMALL} --json")}
+    assert list(rows) == ["pop", "recent-pop", "buy-again", "transitions", "nssr"]
+    assert rows["nssr"]["hit@10_ci"][0] > rows["pop"]["hit@10_ci"][1] and rows["nssr"]["exclude_seen"]
+    assert "does not beat transitions" in nssr(f"fit ring.csv --out model --epochs 12 {SMALL}")
+    listed = nssr("recommend model --history 3 --history '?' --history 4 -k 1 --json")
+    assert (listed["items"], listed["unknown"], listed["fallback"]) == (["5"], ["?"], False)
+    Path("names.csv").write_text("item,title\n5,Five\n")
+    Path("deny.txt").write_text("5\n")
+    assert "Five" in nssr("recommend model --history 4 --names names.csv")
+    assert "5" not in nssr("recommend model --history 4 --deny-file deny.txt --json")["items"]
+    assert nssr("recommend model --all-users --out recs.csv -k 3 --json")["rows"] == 360
+    assert nssr("fit ring.csv --out later --warm-start model --epochs 1 --json")["settings"]["dim"] == 16
+
+
+def test_evaluation_sees_nothing_after_the_split(nssr):
+    rows = [f"u{n},{item},2024-01-0{day}" for n in range(9) for day, item in enumerate(["a", "b", "new"], 1)]
+    Path("log.csv").write_text("\n".join(["user,item,time", *rows, "cold,a,2024-01-09"]))
+    for row in nssr("evaluate log.csv --models pop --split-at 2024-01-03 --json"):
+        assert (row["hit@10"], row["unknown_share"], row["users"], row["cold_users"]) == (0, 1, 9, 1)
+
+
+@pytest.mark.parametrize(
+    ("rows", "items"), [("u,a\nu,a\n", ["a"]), ("u,a\nu,b\n", [])], ids=["one item", "one user"]
+)
+def test_the_smallest_logs(nssr, rows, items):
+    Path("log.csv").write_text("user,item\n" + rows)
+    assert "not validated" in nssr("fit log.csv --out model --epochs 1 --dim 2 --blocks 1")
+    assert nssr("recommend model --user u -k 99 --json")["items"] == items
+    assert "no user can be scored" in nssr("evaluate log.csv", 1)
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "message"),
+    [
+        ("inspect missing.csv", 1, "no file"),
+        ("inspect ring.csv --nonsense", 2, "--nonsense"),
+        ("evaluate ring.csv --models nssr,x", 1, "no model 'x'"),
+        ("evaluate ring.csv -k 0", 2, "-k"),
+        ("fit ring.csv --out model --dropout 2", 1, "dropout must be"),
+        ("fit ring.csv --out model --negatives 2", 1, "does not apply"),
+        ("fit ring.csv --out .", 1, "left alone"),
+        ("fit ring.csv --out ring.csv", 1, "is a file"),
+        ("recommend . --user u", 1, "no saved model"),
+        ("recommend .", 1, "give one of"),
+        ("stream - --state ring.csv", 1, "not a snapshot"),
+        ("stream - --algorithm x", 1, "choose from"),
+    ],
+)
+def test_a_mistake_is_one_line(nssr, words, status, message):
+    (line,) = nssr(words, status).splitlines()
+    assert message in line
+
+
+def test_a_real_divergence_gives_advice_and_keeps_the_old_model(nssr):
+    nssr("fit ring.csv --out model --model pop")
+    assert (
+        "learning rate" in nssr(f"fit ring.csv --out model {SMALL} --learning-rate 1e9", 1).splitlines()[-1]
+    )
+    assert nj.load("model").model.name == "pop"
+
+
+def test_fit_resumes_after_a_kill_to_the_same_model(nssr):
+    words = f"fit ring.csv --epochs 12 {SMALL} --resume --out"
+    with subprocess.Popen([*COMMAND, *words.split(), "killed"], stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if "epoch 2 " in line)
+        process.kill()
+    assert Path("killed/nssr-checkpoint.json").exists() and not Path("killed/nssr-model.json").exists()
+    nssr(f"{words} killed")
+    nssr(f"{words} steady")
+    assert same_weights(nj.load("killed"), nj.load("steady"))
+    assert "other seed" in nssr(f"{words} killed --seed 1", 1)
+
+
+@pytest.mark.parametrize("protocol", ["", "--each-event"])
+def test_a_killed_replay_continues_without_loss_or_double_counting(nssr, protocol):
+    program = (
+        "import os, sys; from nssr_jax import replay; from nssr_jax.cli import main\n"
+        "replay.BATCH, replay.WORK_A_SAVE, feed = 100, 0, replay.Replay.feed\n"
+        "def feed_then_die(self, *args): feed(self, *args); self.model.graph.events > 500 and "
+        "os.kill(os.getpid(), 9)\nreplay.Replay.feed = feed_then_die; main(sys.argv[1:])"
+    )
+    words = f"stream ring.csv {protocol} --json --state"
+    assert subprocess.run([sys.executable, "-c", program, *words.split(), "killed"]).returncode == -9
+    assert 0 < sg.load("killed").graph.events <= 500
+    assert nssr(f"{words} killed") == nssr(f"{words} steady") == nssr(f"{words} steady")
+    assert sg.load("killed").state() == sg.load("steady").state()
+
+
+def test_a_state_takes_a_grown_or_later_file_but_not_an_overlapping_one(nssr, monkeypatch):
+    monkeypatch.setattr(replay, "BATCH", 50)
+    events = nssr("stream ring.csv --state state --json")[0]["events"]
+    Path("ring.csv").write_text(ring_csv() + "u1,3,2024-02-01\n")
+    Path("later.csv").write_text("user,item,time\nu1,4,2024-03-01\n")
+    assert nssr("stream ring.csv --state state --json")[0]["events"] == events + 1
+    assert nssr("stream later.csv --state state --json")[0]["events"] == events + 2
+    assert "count twice" in nssr("stream ring.csv --state state", 1)
+    assert "algorithm" in nssr("stream later.csv --state state --algorithm isgd", 1)
+
+
+@pytest.mark.parametrize(
+    "form", ["{},{},{}", '{{"user": "{}", "item": "{}", "time": {}}}'], ids=["csv", "json"]
+)
+def test_a_pipe_gives_the_result_of_the_file(nssr, form):
+    text = "".join(form.format(*event) + "\n" for event in nj.read_log("ring.csv").events())
+    Path("sorted").write_text(text)
+    piped = subprocess.run([*COMMAND, "stream", "-", "--json"], input=text, capture_output=True, text=True)
+    assert json.loads(piped.stdout) == nssr("stream sorted --warmup 0 --json")
+
+
+def test_a_bad_line_in_a_pipe_is_named_and_all_before_it_is_kept():
+    text = "user,item,time\nu,a,1\n\nu,b,2\nu,c,never\nu,d,4\n"
+    piped = subprocess.run(
+        [*COMMAND, "stream", "-", "--state", "s"], input=text, capture_output=True, text=True
+    )
+    assert piped.returncode == 1 and "line 5" in piped.stderr.splitlines()[-1]
+    assert sg.load("s").graph.items == ["a", "b"]
+
+
+def test_following_answers_as_lines_come_and_saves_on_a_signal():
+    words = ["stream", "-", "--state", "s", "--lists", "--each-event", "--algorithm", "edge_weight_li"]
+    with subprocess.Popen(
+        [*COMMAND, *words], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as process:
+        print("user,item", file=process.stdin, flush=True)
+        time.sleep(0.5)
+        for user, item, expected in [("u", "a", []), ("u", "b", []), ("v", "a", ["b"])]:
+            print(f"{user},{item}", file=process.stdin, flush=True)
+            assert json.loads(process.stdout.readline()) == {"user": user, "items": expected}
+        process.send_signal(signal.SIGTERM)
+        assert process.wait(30) == 0
+    assert sg.load("s").graph.events == 3

@@ -1,0 +1,130 @@
+import csv
+import logging
+from dataclasses import replace
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+
+import nssr_jax as nj
+from tests.helpers import SMALL, as_dict, make_log, ring_log
+
+DAY = 86_400
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return nj.fit(nj.NSSR(**SMALL), ring_log(), epochs=3)
+
+
+@pytest.fixture(scope="module")
+def popular():
+    log = make_log(
+        {"u": "aab", "v": "abc", "w": "d"}, {"u": [0, 0, 9 * DAY], "v": [0, 0, 10 * DAY], "w": [0]}
+    )
+    return nj.fit(nj.Pop(), log, exclude_seen=False)
+
+
+def test_numbers_and_text_are_the_same_id(fitted):
+    lists = [fitted.recommend(history) for history in (["3", "14"], [3, 14], np.array([3.0, 14.0]))]
+    assert lists[0] == lists[1] == lists[2] and not lists[0].unknown
+    with pytest.raises(TypeError, match="list of item ids"):
+        fitted.recommend("14")
+
+
+def test_unknown_items_are_skipped_and_reported(fitted):
+    assert fitted.recommend(["3", "03", "4"]) == replace(fitted.recommend(["3", "4"]), unknown=["03"])
+
+
+def test_nothing_known_gets_popular_items_marked_so(fitted):
+    counts = sorted(ring_log().item_counts(), reverse=True)
+    for result in (
+        fitted.recommend([], 5),
+        fitted.recommend(["?"], 5),
+        fitted.recommend(user="stranger", k=5),
+    ):
+        assert result.fallback and result.scores == counts[:5]
+
+
+def test_a_user_a_history_and_a_batch_agree(fitted):
+    histories = as_dict(ring_log())
+    batch = fitted.recommend_batch([*histories.values(), []], k=3)
+    assert [result.items for result in batch[:-1]] == [
+        fitted.recommend(user=user, k=3).items for user in histories
+    ]
+    assert [result.fallback for result in batch] == [False] * len(histories) + [True]
+    assert fitted.recommend_batch([]) == []
+
+
+def test_a_long_history_is_cut_for_the_encoder_but_all_of_it_is_seen(fitted):
+    history = [str(item) for item in range(25)]
+    assert sorted(fitted.recommend(history, k=10**20).items) == ["25", "26", "27", "28", "29"]
+    assert fitted.recommend(history, exclude_seen=False) == fitted.recommend(
+        history[-12:], exclude_seen=False
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "items"),
+    [
+        ({}, "abcd"),
+        ({"exclude_seen": True}, "acd"),
+        ({"allow": ["d", "a", "unknown"]}, "ad"),
+        ({"allow": []}, ""),
+        ({"deny": ["a", "unknown"]}, "bcd"),
+        ({"active_days": 1}, "bc"),
+        ({"active_days": 0.5}, "c"),
+    ],
+)
+def test_filters(popular, options, items):
+    assert popular.recommend(["b"], **options).items == list(items)
+
+
+def test_vectors_give_the_scores_and_the_similar_items(fitted):
+    result, vectors = fitted.recommend(["3", "4"], k=30, exclude_seen=False), fitted.item_vectors
+    scores = dict(zip(fitted.item_ids, vectors @ fitted.query_vectors([["3", "4"]])[0], strict=True))
+    assert result.scores == pytest.approx([scores[item] for item in result.items], abs=1e-5)
+    cosines = vectors @ vectors[0] / np.linalg.norm(vectors, axis=1) / np.linalg.norm(vectors[0])
+    assert fitted.similar_items(fitted.item_ids[0], 4).items == list(
+        fitted.item_ids[np.argsort(-cosines)[1:5]]
+    )
+
+
+def test_the_exported_encoder_stands_alone(fitted):
+    encoder = jax.export.deserialize(fitted.export_encoder().serialize())
+    histories, rows = [["3", "4", "5"], ["9"], []], np.full((3, 12), -1, np.int32)
+    for row, history in zip(rows, histories, strict=True):
+        row[12 - len(history) :] = [list(fitted.item_ids).index(item) for item in history]
+    np.testing.assert_allclose(encoder.call(rows), fitted.query_vectors(histories), atol=1e-5)
+
+
+def test_attention_is_a_distribution_over_the_past(fitted):
+    weights = fitted.attention_weights(["3", "?", "4", "5"])
+    assert weights.shape == (2, 1, 3, 3) and not np.triu(weights, 1).any()
+    np.testing.assert_allclose(weights.sum(-1), 1, atol=1e-6)
+
+
+def test_new_lengths_cutoffs_and_batch_sizes_compile_nothing(fitted, caplog):
+    for size in (1, 16, 200):
+        for k in (1, 30):
+            fitted.recommend_batch([list(range(12))] * size, k)
+    with jax.log_compiles(), caplog.at_level(logging.WARNING):
+        for size in (1, 2, 7, 40, 600):
+            fitted.recommend_batch([list(range(size % 23))] * size, k=size)
+    assert not [message for message in caplog.messages if "Compiling" in message]
+
+
+def test_files_keep_ids_as_text_and_formulas_harmless(tmp_path):
+    items = ["=1+1", "007", "-5", 'a",b\nc', "@x"]
+    log = replace(make_log({"=u": items[:1], "0": items}), item_names={"007": "+name"})
+    fitted = nj.fit(nj.Pop(), log, exclude_seen=True)
+    for name in ("recs.csv", "it's.parquet"):
+        assert nj.write_recommendations(fitted, tmp_path / name, k=9) == 4
+    table = pd.read_parquet(tmp_path / "it's.parquet")
+    assert list(table) == ["user", "rank", "item", "score", "fallback", "name"]
+    assert list(table["item"]) == fitted.recommend(user="=u").items and list(table["rank"]) == [1, 2, 3, 4]
+    with (tmp_path / "recs.csv").open(newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert {row["item"]: row["name"] for row in rows} == {"007": "'+name", "-5": "", 'a",b\nc': "", "'@x": ""}
+    assert {row["user"] for row in rows} == {"'=u"}
