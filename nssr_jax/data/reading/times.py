@@ -31,6 +31,9 @@ WHOLE_FORMATS = ("%a %b %d %H:%M:%S %z %Y", "%a %b %d %H:%M:%S %Y", "%Y%m%dT%H%M
 ISO = "CASE WHEN regexp_matches(t, '^\\d{4}[-/]') THEN try(epoch_ns(t::TIMESTAMPTZ_NS)) END"
 DIGIT_DATES = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 LIMIT = 2**63 - 1
+# Spreadsheets count days from 1900; these are 1982 to 2064. A mere counter in that range keeps its order.
+SPREADSHEET_DAYS, SPREADSHEET_1970 = (30_000, 60_000), 25_569
+TIDY = r"regexp_replace(translate(t, chr(160) || chr(8239), '  '), '(\d), (\d+:)', '\1 \2')"
 
 
 def time_sql(space: Workspace, rows: str, day_first: bool | None, locate: Callable[[str | None], str]) -> str:
@@ -38,8 +41,8 @@ def time_sql(space: Workspace, rows: str, day_first: bool | None, locate: Callab
 
     `locate` says where a value stands in the source.
     """
-    total, present, numeric, largest, shortest, longest = space.row(
-        "SELECT count(*), count(t), count(n), max(abs(n)), min(strlen(t)), max(strlen(t)) "
+    total, present, numeric, smallest, largest, shortest, longest = space.row(
+        "SELECT count(*), count(t), count(n), min(n), max(abs(n)), min(strlen(t)), max(strlen(t)) "
         f"FROM (SELECT t, {_number('t')} AS n {rows})"
     )
     if present < total:
@@ -56,6 +59,8 @@ def time_sql(space: Workspace, rows: str, day_first: bool | None, locate: Callab
             dates = f"CASE WHEN t[:2] IN ('19', '20') THEN {_parsed(DIGIT_DATES[longest], 't')} END"
             if not space.row(f"SELECT t {rows} WHERE {dates} IS NULL LIMIT 1"):
                 return dates
+        if SPREADSHEET_DAYS[0] <= smallest and largest <= SPREADSHEET_DAYS[1]:
+            return f"(({_number('t')} - {SPREADSHEET_1970}) * 86400000)::BIGINT * 1000000"
         # Seconds, milliseconds, microseconds or nanoseconds: the coarsest that stays before the year 2262.
         unit = next(unit for unit in (10**9, 10**6, 10**3, 1) if largest * unit <= LIMIT)
         whole = "CASE WHEN NOT regexp_matches(t, '[.,eE]') THEN try_cast(t AS BIGINT) END"
@@ -76,10 +81,12 @@ def time_sql(space: Workspace, rows: str, day_first: bool | None, locate: Callab
 
 
 def _number(column: str) -> str:
-    return f"try_cast(replace({column}, ',', '.') AS DECIMAL(38, 9))"
+    """A comma is a decimal mark, unless it could be grouping thousands."""
+    grouped = f"contains({column}, ',') AND regexp_full_match({column}, '\\d{{1,3}},\\d{{3}}')"
+    return f"CASE WHEN NOT ({grouped}) THEN try_cast(replace({column}, ',', '.') AS DECIMAL(38, 9)) END"
 
 
-def _parsed(pattern: str, text: str = "regexp_replace(t, '(\\d), (\\d+:)', '\\1 \\2')") -> str:
+def _parsed(pattern: str, text: str = TIDY) -> str:
     return f"try(epoch_ns(try_strptime({text}, {literal(pattern)})))"
 
 

@@ -1,0 +1,46 @@
+"""Every `sh` and `python` block under docs/ runs, in order, on a small shop's log."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import nssr_jax as nj
+import streamgraph as sg
+from nssr_jax.cli import main
+from tests.helpers import SMALL, as_dict, ring_log
+
+DOCS = Path(__file__).parent.parent / "docs"
+
+
+@pytest.mark.parametrize("page", sorted(DOCS.glob("*.md")), ids=lambda page: page.name)
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("nssr_jax.train.automatic.MAX_EPOCHS", 2)
+    for model in (nj.NSSR, nj.SASRec):
+        monkeypatch.setattr(model, "suited_to", classmethod(lambda kind, log: kind(**SMALL)))
+    rows = [
+        f"{user},{item},Item {item},{1 if day < 15 else -1},2024-01-{day:02}"
+        for user, items in as_dict(ring_log()).items()
+        for day, item in enumerate(items, 1)
+    ]
+    Path("orders.csv").write_text("\n".join(["CustomerID,StockCode,Description,Quantity,InvoiceDate", *rows]))
+    names = {}
+    for language, code in re.findall(r"```(sh|python)\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
+        if language == "python":
+            exec(code, names)
+            continue
+        for line in code.splitlines():
+            if line.startswith("nssr "):
+                assert main(shlex.split(line)[1:]) == 0, line
+            else:
+                command = line.replace("nssr ", f"{shlex.quote(sys.executable)} -m nssr_jax.cli ")
+                subprocess.run(command, shell=True, check=True)
+
+
+def test_every_public_name_is_in_the_api_page():
+    page = (DOCS / "api.md").read_text("utf-8")
+    assert [name for name in (*nj.__all__, *sg.__all__) if not re.search(f"`{name}[`(]", page)] == []
