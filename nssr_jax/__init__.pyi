@@ -11,6 +11,7 @@ from .data.splits import Split as Split
 from .data.splits import last_basket as last_basket
 from .data.splits import leave_one_out as leave_one_out
 from .data.splits import temporal_split as temporal_split
+from .devices import use_compilation_cache as use_compilation_cache
 from .evaluation import Ranking as Ranking
 from .evaluation import evaluate as evaluate
 from .evaluation import rank as rank

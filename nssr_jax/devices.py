@@ -8,6 +8,9 @@ from functools import cache, wraps
 from typing import Any, TypeVar
 
 import jax
+from platformdirs import user_cache_path
+
+from nssr_jax import sharding
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -15,11 +18,6 @@ Result = TypeVar("Result")
 CPU_PIECE_CELLS = 400  # with its attention weights, about what one core's cache holds
 ACCELERATOR_PIECE_CELLS = 2**16
 MAX_LANES = 8
-CPU_OPTIONS = {
-    "xla_cpu_prefer_vector_width": 512,
-    # JAX 0.10 otherwise drops optimisation barriers before it fuses loops, which then do not vectorise.
-    "xla_disable_hlo_passes": "cse_barrier_expander",
-}
 
 
 def on_cpu() -> bool:
@@ -28,13 +26,25 @@ def on_cpu() -> bool:
 
 def piece_rows(width: int) -> int:
     """How many packed rows to compute at a time."""
-    return max(1, (CPU_PIECE_CELLS if on_cpu() else ACCELERATOR_PIECE_CELLS) // width)
+    return sharding.size() * max(1, (CPU_PIECE_CELLS if on_cpu() else ACCELERATOR_PIECE_CELLS) // width)
 
 
 def lanes() -> int:
     """How many compiled calls to run at once. XLA spreads small operations poorly over CPU cores."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, MAX_LANES) if on_cpu() else 1
+    return min(cores, MAX_LANES) if on_cpu() and not sharding.is_active() else 1
+
+
+def use_compilation_cache(folder: str | os.PathLike[str] | None = None) -> None:
+    """Keep compiled programs on disk for later processes. This changes JAX's settings for the whole process.
+
+    The default is the folder that JAX was already given, or else one in the user's cache.
+    """
+    folder = (
+        folder or jax.config.values["jax_compilation_cache_dir"] or user_cache_path("nssr-jax") / "compiled"
+    )
+    jax.config.update("jax_compilation_cache_dir", os.fspath(folder))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
 @cache
@@ -57,13 +67,18 @@ def in_lanes(function: Callable[[Task], Result], tasks: Iterable[Task]) -> Itera
         yield future.result()
 
 
-def jit_model(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`jax.jit` for a function of a model's settings and arrays."""
+def jit_model(
+    function: Callable[..., Any], *, donate: bool = False, in_a_lane: bool = False
+) -> Callable[..., Any]:
+    """`jax.jit` for a function of a model's settings and arrays. `donate` lets it reuse the first arrays."""
+    # JAX 0.10 drops optimisation barriers before it fuses loops, which then do not vectorise.
+    skipped_passes = "cse_barrier_expander" + ",cpu-parallel-task-assigner" * in_a_lane
+    cpu_options = {"xla_cpu_prefer_vector_width": 512, "xla_disable_hlo_passes": skipped_passes}
 
     # Deferred, because asking for the backend at import would fix it before the caller can choose.
     @cache
     def compiled() -> Callable[..., Any]:
-        options = CPU_OPTIONS if on_cpu() else None
-        return jax.jit(function, static_argnums=0, compiler_options=options)
+        options = cpu_options if on_cpu() else None
+        return jax.jit(function, static_argnums=0, donate_argnums=(1,) * donate, compiler_options=options)
 
     return wraps(function)(lambda *args: compiled()(*args))

@@ -4,8 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+from jax.sharding import Mesh
 from jaxtyping import Bool, Float
 
+from nssr_jax import sharding
 from nssr_jax.data.log import Log
 from nssr_jax.data.sequences import Sequences
 from nssr_jax.data.splits import Holdout
@@ -55,7 +57,7 @@ class Ranking:
         return means | shares | {"users": len(self.targets)}
 
 
-def rank(recommender: Recommender, holdout: Holdout) -> Ranking:
+def rank(recommender: Recommender, holdout: Holdout, *, mesh: Mesh | None = None) -> Ranking:
     """Rank all items for every user who has a target."""
     if not isinstance(holdout, Holdout):
         raise TypeError(f"expected a holdout such as split.test, not a {type(holdout).__name__}")
@@ -67,18 +69,29 @@ def rank(recommender: Recommender, holdout: Holdout) -> Ranking:
         recommender.catalogue.index_of(holdout.targets.item_ids)[distinct.values], distinct.lengths
     )
     histories = recommender.catalogue.histories_of(holdout.history).take(users)
-    return Ranking(targets, target_ranks(recommender.scorer, histories, targets))
+    with sharding.using(mesh):
+        scorer = (
+            recommender.scorer
+            if mesh is None
+            else recommender.scorer_with(sharding.spread(recommender.weights))
+        )
+        return Ranking(targets, target_ranks(scorer, histories, targets))
 
 
 def evaluate(
-    recommender: Recommender, holdout: Holdout, ks: Iterable[int] = (10,), exclude_seen: bool | None = None
+    recommender: Recommender,
+    holdout: Holdout,
+    ks: Iterable[int] = (10,),
+    exclude_seen: bool | None = None,
+    *,
+    mesh: Mesh | None = None,
 ) -> dict[str, float]:
     """Hit, NDCG and MRR at each cut-off, as "hit@10" and so on. A tied score counts against the target.
 
     `exclude_seen` defaults to the recommender's own setting.
     """
     exclude_seen = recommender.exclude_seen if exclude_seen is None else exclude_seen
-    return rank(recommender, holdout).metrics(ks, exclude_seen)
+    return rank(recommender, holdout, mesh=mesh).metrics(ks, exclude_seen)
 
 
 def _distinct(log: Log) -> Sequences:

@@ -37,7 +37,7 @@ def item_gram(
 ) -> Float[Array, "dim dim"]:
     """The part of the non-sampling loss that depends on the items alone."""
     if jnp.ndim(negative_weight) == 0:
-        return negative_weight * jnp.matmul(item_table.T, item_table, precision=EXACT)
+        return negative_weight * _gram(item_table)
     return jnp.einsum("ik,i,il->kl", item_table, negative_weight, item_table, precision=EXACT)
 
 
@@ -52,8 +52,20 @@ def gram_loss(
     queries = jnp.where(mask[..., None], queries, 0)
     flat = queries.reshape(-1, queries.shape[-1])
     positives = (queries * target_vectors).sum(-1)
-    all_items = (jnp.matmul(flat.T, flat, precision=EXACT) * gram).sum()
+    all_items = (_gram(flat) * gram).sum()
     return all_items + ((1 - target_weights) * positives**2 - 2 * positives).sum()
+
+
+@jax.custom_jvp
+def _gram(rows: Float[Array, "n dim"]) -> Float[Array, "dim dim"]:
+    return jnp.matmul(rows.T, rows, precision=EXACT)
+
+
+@_gram.defjvp
+def _gram_derivative(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    """By symmetry the gradient takes one product, not two."""
+    half = jnp.matmul(tangents[0].T, primals[0], precision=EXACT)
+    return _gram(primals[0]), half + half.T
 
 
 def sampled_bce_loss(

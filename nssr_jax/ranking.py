@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from nssr_jax import sharding
 from nssr_jax.data.sequences import Sequences
 from nssr_jax.devices import in_lanes
 
@@ -96,7 +97,7 @@ def _ranks(
     kept = level_or_ahead.sum(1, dtype=jnp.int32) - 1
     excluded = (level_or_ahead & ~seen[rows]).sum(1, dtype=jnp.int32) - 1
     ranks = jnp.stack([kept, jnp.where(seen[rows, targets], MISS, excluded)])
-    return jnp.where(targets[None] < 0, MISS, ranks)
+    return sharding.replicated(jnp.where(targets[None] < 0, MISS, ranks))
 
 
 @partial(jax.jit, static_argnums=3)

@@ -166,8 +166,11 @@ class Recommender:
 
     @cached_property
     def scorer(self) -> Scorer:
+        return self.scorer_with(self._device_weights)
+
+    def scorer_with(self, weights: Weights) -> Scorer:
         """Scores of all items for histories of indices; event counts for an empty history."""
-        weights, counts = self._device_weights, jnp.asarray(self.catalogue.counts, np.float32)
+        counts = jnp.asarray(self.catalogue.counts, np.float32)
 
         def scores(histories: Sequences) -> Float[Array, "histories items"]:
             return _fall_back(self.model.scores(weights, histories), histories.lengths == 0, counts)
@@ -225,6 +228,6 @@ def load(folder: str | os.PathLike[str]) -> Recommender:
 
 @jax.jit
 def _fall_back(
-    scores: Float[Array, "n items"], empty: Bool[Array, " n"], counts: Float[Array, " items"]
+    scores: Float[Array, "n columns"], empty: Bool[Array, " n"], counts: Float[Array, " items"]
 ) -> Float[Array, "n items"]:
-    return jnp.where(empty[:, None], counts[None], scores)
+    return jnp.where(empty[:, None], counts[None], scores[:, : len(counts)])  # a mesh may add spare items

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 from filelock import FileLock
 
@@ -38,8 +39,6 @@ def manifest_path(folder: Path, kind: str) -> Path:
 
 
 def write(folder: Path, kind: str, facts: dict[str, Any], arrays: dict[str, Any]) -> None:
-    import orbax.checkpoint as ocp  # slow to import
-
     require_ours(folder)
     folder.mkdir(parents=True, exist_ok=True)
     arrays = {name: np.asarray(array) for name, array in arrays.items()}
@@ -57,9 +56,7 @@ def write(folder: Path, kind: str, facts: dict[str, Any], arrays: dict[str, Any]
     }
     with FileLock(folder / "nssr-write.lock"):
         try:
-            ocp.PyTreeCheckpointer().save(
-                folder.resolve() / place, {n: a for n, a in arrays.items() if a.size}
-            )
+            _orbax().save(folder.resolve() / place, {n: a for n, a in arrays.items() if a.size})
             with sg.replacing(manifest_path(folder, kind)) as unfinished:
                 unfinished.write_text(json.dumps(manifest))
         except (OSError, ValueError) as error:
@@ -75,14 +72,13 @@ def read(folder: Path, kind: str) -> tuple[dict[str, Any], dict[str, np.ndarray]
     path = manifest_path(folder, kind)
     if not path.is_file():
         raise FileNotFoundError(f"there is no saved {kind} in {folder}")
-    import orbax.checkpoint as ocp
-
+    orbax = _orbax()
     damaged = ValueError(f"the {kind} in {folder} is damaged: restore it from a copy, or train again")
     try:
         manifest = json.loads(path.read_bytes())
         is_newer = manifest["version"] > VERSION
         if not is_newer:
-            arrays = ocp.PyTreeCheckpointer().restore(folder.resolve() / manifest["arrays"])
+            arrays = orbax.restore(folder.resolve() / manifest["arrays"])
             arrays |= {
                 name: np.empty(shape, dtype) for name, (dtype, shape) in manifest["empty_arrays"].items()
             }
@@ -98,6 +94,18 @@ def read(folder: Path, kind: str) -> tuple[dict[str, Any], dict[str, np.ndarray]
             "upgrade nssr-jax"
         )
     raise damaged
+
+
+def _orbax() -> Any:
+    """A checkpointer for this process alone, which does not wait for other hosts."""
+    import orbax.checkpoint as ocp  # slow to import
+
+    alone = ocp.options.MultiprocessingOptions(
+        primary_host=jax.process_index(), active_processes={jax.process_index()}
+    )
+    return ocp.Checkpointer(
+        ocp.PyTreeCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone
+    )
 
 
 def _remove_arrays(folder: Path, chosen: Callable[[str], bool]) -> None:

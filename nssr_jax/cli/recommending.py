@@ -37,6 +37,7 @@ def recommend(
         raise ValueError("give one of --history, --user, --similar-to and --all-users")
     if all_users != (out is not None):
         raise ValueError("--all-users and --out go together")
+    nj.use_compilation_cache()
     fitted = nj.load(folder)
     labels = fitted.catalogue.names | ({} if names is None else nj.read_names(names, encoding=encoding))
     allowed, denied = _listed(allow, allow_file, encoding), _listed(deny, deny_file, encoding)

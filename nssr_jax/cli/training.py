@@ -39,6 +39,7 @@ def evaluate(
     if each_event and split_at:
         raise ValueError("choose one of --each-event and --split-at")
     kinds = _kinds([name for name in models.split(",") if name.strip()], given(settings))
+    nj.use_compilation_cache()
     log, ks = reading.read(source), k or [10]
     if split_at:
         holdout, protocol = nj.temporal_split(log, split_at).test, f"all events from {split_at} on"
@@ -109,6 +110,7 @@ def fit(
     from nssr_jax.store import require_ours
 
     require_ours(out)
+    nj.use_compilation_cache()
     earlier = None if warm_start is None else nj.load(warm_start)
     (kind,) = _kinds([model or (earlier.model.name if earlier else "nssr")], given(settings))
     log = reading.read(source)

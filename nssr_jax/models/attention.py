@@ -98,9 +98,9 @@ class SASRec(AttentionModel):
         require_count("negatives", self.negatives)
 
     def candidates(
-        self, targets: Int[Array, "rows width"], n_items: int, noise: Noise
+        self, targets: Int[Array, "rows width"], n_items: Int[Array, ""], noise: Noise
     ) -> Int[Array, "candidates rows width"]:
-        offsets = 1 + noise.bits(self.negatives * targets.size) % max(n_items - 1, 1)
+        offsets = 1 + noise.bits(self.negatives * targets.size) % jnp.uint32(jnp.maximum(n_items - 1, 1))
         negatives = (targets[None] + offsets.astype(targets.dtype).reshape(-1, *targets.shape)) % n_items
         return jnp.concatenate([targets[None], negatives])
 

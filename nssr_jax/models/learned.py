@@ -11,6 +11,7 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
+from nssr_jax import sharding
 from nssr_jax.data.log import Log
 from nssr_jax.data.packing import lay_out, pack
 from nssr_jax.data.sequences import Sequences
@@ -75,7 +76,7 @@ class LearnedModel(Model):
         return None
 
     def candidates(
-        self, targets: Int[Array, "rows width"], n_items: int, noise: Noise
+        self, targets: Int[Array, "rows width"], n_items: Int[Array, ""], noise: Noise
     ) -> Int[Array, "candidates rows width"]:
         """The items whose vectors the loss needs at each position, the target first."""
         return targets[None]
@@ -133,11 +134,11 @@ def _initial_weights(model: LearnedModel, n_items: int, seed: Int[Array, ""]) ->
     return {"items": EMBEDDING_INIT(rngs.params(), (n_items, model.dim)), "encoder": encoder}
 
 
-@jit_model
+@partial(jit_model, in_a_lane=True)
 def _encode_pieces(
     model: LearnedModel, weights: Weights, cells: Int[Array, "3 pieces rows width"]
 ) -> Float[Array, "pieces rows width dim"]:
-    return jax.lax.map(partial(model.encode, weights), Batch(*cells))
+    return sharding.replicated(jax.lax.map(partial(model.encode, weights), Batch(*sharding.by_rows(cells))))
 
 
 @jax.jit

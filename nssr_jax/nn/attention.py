@@ -9,7 +9,8 @@ from jaxtyping import Array, Bool, Float
 from nssr_jax.nn.layers import matmul, matmul_transposed, transpose
 from nssr_jax.nn.noise import Noise, dropout
 
-BAND = 96
+MIN_BAND = 64
+MAX_BANDS = 4  # each is compiled separately
 
 
 def causal_attention(
@@ -27,8 +28,9 @@ def causal_attention(
     n, dim, width = query.shape
     query = transpose(query * dim**-0.5)
     visible = jnp.tile(visible, (n // visible.shape[0], 1, 1))
+    band = MIN_BAND * -(-width // (MIN_BAND * MAX_BANDS))
     outputs, all_weights = [], []
-    for first, end in pairwise([0, *range(BAND, width - BAND // 2, BAND), width]):
+    for first, end in pairwise([0, *range(band, width - band // 2, band), width]):
         logits = matmul(query[:, first:end], key[..., :end])
         logits = jnp.where(jax.lax.optimization_barrier(visible[:, first:end, :end]), logits, -jnp.inf)
         weights = jnp.exp(logits - jax.lax.stop_gradient(logits.max(2, keepdims=True)))

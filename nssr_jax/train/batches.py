@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Int, UInt32
 
-from nssr_jax import devices
+from nssr_jax import devices, sharding
 from nssr_jax.data.log import Log
 from nssr_jax.data.packing import lay_out, pack
 from nssr_jax.data.sequences import Sequences, ranges
@@ -13,7 +13,6 @@ from nssr_jax.models.learned import LearnedModel
 
 MIN_STEPS = 16  # a small log gets smaller batches, or its epochs would hardly move the weights
 MIN_PIECES_A_LANE = 4
-ITEMS_A_POSITION = 10  # every lane passes over the item table; so many items cost less than a position
 
 
 class Epoch(NamedTuple):
@@ -41,10 +40,10 @@ class Batches:
         self.steps = min(self._rows, max(MIN_STEPS, -(-len(self._lengths) // model.batch_size)))
         rows_a_step = -(-self._rows // self.steps)
         pieces = -(-rows_a_step // devices.piece_rows(width))
-        worthwhile = min(pieces // MIN_PIECES_A_LANE, ITEMS_A_POSITION * rows_a_step * width // log.n_items)
-        lanes = max(1, min(devices.lanes(), worthwhile))
+        lanes = max(1, min(devices.lanes(), pieces // MIN_PIECES_A_LANE))
         pieces = -(-pieces // lanes)
-        self.shape = (lanes, pieces, -(-rows_a_step // (lanes * pieces)), width)
+        rows_a_device = -(-rows_a_step // (lanes * pieces * sharding.size()))
+        self.shape = (lanes, pieces, rows_a_device * sharding.size(), width)
 
     def epoch(self, rng: np.random.Generator) -> Epoch:
         """Shuffle which windows share a row, and which rows share a step."""

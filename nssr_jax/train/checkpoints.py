@@ -54,7 +54,11 @@ class Checkpoints:
 
     def save(self, progress: Progress, only_if_due: bool = False) -> None:
         started = time.monotonic()
-        if progress.epoch == self._saved_epoch or (only_if_due and started < self._due):
+        if (
+            jax.process_index()
+            or progress.epoch == self._saved_epoch
+            or (only_if_due and started < self._due)
+        ):
             return
         facts = {"run": self._run} | {
             name: getattr(progress, name) for name in ("epoch", "best_epoch", "best_score")

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
+from jax.sharding import Mesh
 
 from nssr_jax.catalogue import Catalogue
 from nssr_jax.data.log import Log
@@ -71,6 +72,7 @@ def fit(
     checkpoint: str | os.PathLike[str] | None = None,
     checkpoint_name: str = "checkpoint",
     resume: bool = False,
+    mesh: Mesh | None = None,
     on_epoch: Callable[[EpochReport], object] | None = None,
     progress: bool = True,
 ) -> Recommender:
@@ -79,7 +81,7 @@ def fit(
     With `valid`, it stops after `patience` epochs (by default about 1,000 steps' worth) without a better
     NDCG@100 there, and returns the best weights. `exclude_seen` defaults to `train.excludes_seen`.
     `warm_start` begins from another recommender's weights, and new items from random ones. Progress is saved
-    in the folder `checkpoint`, and `resume` continues from there.
+    in the folder `checkpoint`, and `resume` continues from there. `mesh` spreads the work over devices.
     """
     require_count("epochs", epochs)
     require_count("validate_every", validate_every)
@@ -96,7 +98,7 @@ def fit(
     if not isinstance(model, LearnedModel):
         raise TypeError(f"expected a model such as NSSR(), not {model!r}")
 
-    trainer = Trainer(model, train, seed)
+    trainer = Trainer(model, train, seed, mesh)
     steps, positions = trainer.batches.steps, trainer.batches.positions
     patience = patience or max(PATIENCE_EPOCHS, math.ceil(PATIENCE_STEPS / steps))
     weights = _starting_weights(model, train, seed, warm_start)
@@ -133,7 +135,9 @@ def fit(
             state, loss = trainer.run_epoch(reached.state, epoch)
             seconds = time.perf_counter() - started
             if valid is not None and (epoch % validate_every == 0 or epoch == epochs):
-                metrics = evaluate(replace(blank, weights=state.average), valid, VALIDATION_CUTOFFS)
+                metrics = evaluate(
+                    replace(blank, weights=state.average), valid, VALIDATION_CUTOFFS, mesh=mesh
+                )
         except FloatingPointError:
             if checkpoints:
                 checkpoints.save(reached)

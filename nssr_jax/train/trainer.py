@@ -7,13 +7,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jax.sharding import Mesh
 
+from nssr_jax import sharding
 from nssr_jax.data.log import Log
-from nssr_jax.devices import in_lanes
+from nssr_jax.devices import in_lanes, jit_model
 from nssr_jax.models.base import Weights
 from nssr_jax.models.learned import LearnedModel
+from nssr_jax.train import step
 from nssr_jax.train.batches import Batches, Epoch
-from nssr_jax.train.step import gradients, optimizer, update
 
 # The weights delivered are a running average that leans on the last tenth or so of training. That does
 # what a decaying rate does, but needs no end fixed in advance, so training can stop or go on at any epoch.
@@ -27,18 +29,30 @@ class State(NamedTuple):
     average: Weights
 
 
-_copy = jax.jit(lambda tree: jax.tree.map(jnp.copy, tree))
 _norm = jax.jit(optax.tree.norm)
 _blend = jax.jit(optax.incremental_update)
+_piece_sums = jit_model(step.piece_sums, in_a_lane=True)
+_update = jit_model(step.update, donate=True)
+_steps = jit_model(step.steps, donate=True)
+
+
+@jit_model
+def _begin(model: LearnedModel, weights: Weights, moments: optax.OptState) -> step.Point:
+    """A copy, since steps overwrite their point."""
+    copies = sharding.like_weights(jax.tree.map(jnp.copy, (weights, moments)))
+    return step.Point(copies[0], copies[1], model.prepare(weights["items"]))
 
 
 class Trainer:
-    def __init__(self, model: LearnedModel, log: Log, seed: int) -> None:
-        self.model, self.seed = model, seed
-        self.batches = Batches(model, log)
+    """Between epochs the state is whole, whatever the mesh, so a checkpoint fits any other."""
+
+    def __init__(self, model: LearnedModel, log: Log, seed: int, mesh: Mesh | None = None) -> None:
+        self.model, self.seed, self.mesh, self.n_items = model, seed, mesh, log.n_items
+        with sharding.using(mesh):
+            self.batches = Batches(model, log)
 
     def initial_state(self, weights: Weights) -> State:
-        return State(weights, jax.jit(optimizer(self.model).init)(weights), weights)
+        return State(weights, jax.jit(step.optimizer(self.model).init)(weights), weights)
 
     def compile(self, state: State) -> float:
         """Compile the step by taking one that is thrown away, and return the seconds spent."""
@@ -57,17 +71,36 @@ class Trainer:
         return state, loss
 
     def _run(self, state: State, epoch: Epoch, epochs_done: int) -> tuple[State, float]:
-        weights, moments = _copy((state.weights, state.moments))
-        average, losses = state.average, []
-        steps, lanes, _ = epoch.seeds.shape
-        blends = epochs_done * -(-steps // AVERAGE_EVERY)
-        for step in range(steps):
-            shares = [(weights, epoch.cells[:, step, lane], epoch.seeds[step, lane]) for lane in range(lanes)]
-            sums = list(in_lanes(lambda share: gradients(self.model, *share), shares))
-            weights, moments, loss = update(self.model, weights, moments, sums)
+        with sharding.using(self.mesh):
+            state = state if self.mesh is None else sharding.spread(state)
+            point, average, total = _begin(self.model, state.weights, state.moments), state.average, 0.0
+            ends = range(len(epoch.seeds), 0, -AVERAGE_EVERY)[::-1]
+            for blends, end in enumerate(ends, epochs_done * len(ends)):
+                span = slice(max(0, end - AVERAGE_EVERY), end)
+                point, loss = self._span(point, Epoch(epoch.cells[:, span], epoch.seeds[span]))
+                # Waiting here also keeps collective calls from queueing, which deadlocks simulated devices.
+                total += float(loss)
+                average = _blend(point.weights, average, AVERAGE_RECENCY / (blends + AVERAGE_RECENCY))
+            state = jax.block_until_ready(State(point.weights, point.moments, average))
+            state = state if self.mesh is None else sharding.gather(state, self.n_items)
+        return state, total / self.batches.positions
+
+    def _span(self, point: step.Point, span: Epoch) -> tuple[step.Point, jax.Array | float]:
+        """A few steps, and their summed loss."""
+        count, lanes, _ = span.seeds.shape
+        if lanes == 1:
+            full = np.arange(AVERAGE_EVERY) % count  # one shape for every span
+            return _steps(
+                self.model, point, span.cells[:, :, 0][:, full], span.seeds[full, 0], count, self.n_items
+            )
+        losses = []
+        for cells, seeds in zip(span.cells.swapaxes(0, 1), span.seeds, strict=True):
+            shares = [
+                (point.weights, point.prepared, cells[:, lane], seeds[lane], self.n_items)
+                for lane in range(lanes)
+            ]
+            point, loss = _update(
+                self.model, point, list(in_lanes(lambda share: _piece_sums(self.model, *share), shares))
+            )
             losses.append(loss)
-            if (steps - 1 - step) % AVERAGE_EVERY == 0:
-                average = _blend(weights, average, AVERAGE_RECENCY / (blends + AVERAGE_RECENCY))
-                blends += 1
-        state = jax.block_until_ready(State(weights, moments, average))
-        return state, float(np.sum(jax.device_get(losses), dtype=np.float64)) / self.batches.positions
+        return point, sum(map(float, losses))

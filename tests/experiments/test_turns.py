@@ -20,7 +20,7 @@ def work(trace):
 def test_a_worker_runs_only_on_its_turn_and_its_end_is_noticed(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("counter.py").write_text(WORKER)
-    with worker(sys.executable, "counter", {"trace": "trace"}) as reports:
+    with worker(sys.executable, "counter.work", {"trace": "trace"}) as reports:
         for turn in range(2):
             assert next(reports)["turn"] == turn == int(Path("trace").read_text())
         with pytest.raises(ChildProcessError, match="stopped early"):

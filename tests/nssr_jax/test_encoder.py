@@ -7,14 +7,14 @@ import nssr_jax as nj
 from nssr_jax.data.sequences import Sequences
 from nssr_jax.nn.batch import Batch
 from nssr_jax.nn.noise import Noise, dropout
-from nssr_jax.train.step import gradients
+from nssr_jax.train.step import gradient, piece_sums
 
 N_ITEMS = 20
 
 
-def random_weights(model):
+def random_weights(model, n_items=N_ITEMS):
     rng = np.random.default_rng(0)
-    shapes = jax.eval_shape(lambda: model.initial_weights(N_ITEMS, 0))
+    shapes = jax.eval_shape(lambda: model.initial_weights(n_items, 0))
     return jax.tree.map(lambda leaf: jnp.asarray(rng.normal(0, 0.5, leaf.shape), float), shapes)
 
 
@@ -57,8 +57,9 @@ def test_packed_queries_equal_the_equations_on_each_history_alone(max_len, heads
     np.testing.assert_allclose(model.queries(weights, histories), expected, atol=2e-4)
 
 
-def test_gradients_over_packed_pieces_equal_those_of_the_dense_loss():
-    model = nj.NSSR(dim=4, max_len=150, heads=2, dropout=0.0, negative_weight=0.1)
+@pytest.mark.parametrize("n_items", [N_ITEMS, 1500], ids=["summed into the table", "by lookup"])
+def test_gradients_over_packed_pieces_equal_those_of_the_dense_loss(n_items):
+    model = nj.NSSR(dim=4, max_len=150, heads=2, dropout=0.0, negative_weight=0.1, penalty=0.3)
     rng = np.random.default_rng(2)
     histories = [rng.integers(N_ITEMS, size=n) for n in (141, 4, 3)]
     cells = np.zeros((4, 2, 2, 150), np.int32)
@@ -67,21 +68,34 @@ def test_gradients_over_packed_pieces_equal_those_of_the_dense_loss():
         n = len(items) - 1
         cells[:, piece, row, first : first + n] = items[:-1], np.arange(n)[::-1], [segment + 1] * n, items[1:]
 
+    def ours(weights):
+        sums = piece_sums(
+            model,
+            weights,
+            model.prepare(weights["items"]),
+            jnp.asarray(cells),
+            jnp.zeros(2, "uint32"),
+            n_items,
+        )
+        assert (sums.items is None) == (n_items == N_ITEMS)
+        return sums, gradient(model, weights, [sums])
+
     def dense(weights):
         total = 0
         for items in histories:
-            truth = np.eye(N_ITEMS)[items[1:]]
+            truth = np.eye(n_items)[items[1:]]
             scores = literal_queries(model, weights, items[:-1]) @ weights["items"].T
             total += (np.where(truth, 1, 0.1) * (truth - scores) ** 2).sum() - len(truth)
-        return total
+        return total + 0.3 * sum((leaf**2).sum() for leaf in jax.tree.leaves(weights))
 
     with jax.enable_x64():
-        weights = random_weights(model)
-        sums = gradients(model, weights, cells, np.zeros(2, np.uint32))
+        weights = random_weights(model, n_items)
+        sums, by_weights = jax.jit(ours)(weights)
         loss, expected = jax.jit(jax.value_and_grad(dense))(weights)
     assert int(sums.positions) == 145
-    assert float(sums.loss) == pytest.approx(float(loss), rel=1e-9)
-    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-7, atol=1e-9), sums.gradient, expected)
+    penalty = 0.3 * sum((np.asarray(leaf) ** 2).sum() for leaf in jax.tree.leaves(weights))
+    assert float(sums.loss) + penalty == pytest.approx(float(loss), rel=1e-9)
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-7, atol=1e-9), by_weights, expected)
 
 
 @pytest.mark.parametrize("changed", [[5, 6], [7, 8, 9], [0, 1, 2]], ids=["later", "padding", "other user"])

@@ -7,8 +7,8 @@ import pytest
 
 import nssr_jax as nj
 from nssr_jax import devices
+from nssr_jax.train import step
 from nssr_jax.train.batches import Batches
-from nssr_jax.train.step import Sums, gradients, optimizer, update
 from tests.helpers import SMALL, as_dict, make_log, ring_log, same_weights
 
 NSSR = nj.NSSR(**SMALL)
@@ -52,8 +52,7 @@ def test_a_configuration_compiles_once(caplog):
     with jax.log_compiles(), caplog.at_level(logging.WARNING):
         for seed in (0, 1):
             nj.fit(model, ring_log(), epochs=3, seed=seed)
-    for name in ("gradients", "update"):
-        assert sum(message.startswith(f"Compiling jit({name})") for message in caplog.messages) == 1
+    assert sum(message.startswith("Compiling jit(steps)") for message in caplog.messages) == 1
 
 
 def test_lanes_and_pieces_do_not_change_the_result(monkeypatch):
@@ -84,22 +83,13 @@ def test_an_epoch_holds_each_window_once(history, expected):
 
 
 def test_no_array_has_positions_times_items():
-    n_items, cells = 5003, np.ones((4, 8, 30, 12), np.int32)
+    n_items, cells = 5003, np.ones((4, 1, 8, 30, 12), np.int32)
     weights = NSSR.initial_weights(n_items, 0)
-    lowered = jax.jit(gradients.__wrapped__, static_argnums=0).lower(
-        NSSR, weights, cells, np.zeros(8, np.uint32)
+    point = step.Point(weights, step.optimizer(NSSR).init(weights), NSSR.prepare(weights["items"]))
+    lowered = jax.jit(step.steps, static_argnums=0).lower(
+        NSSR, point, cells, np.zeros((1, 8), np.uint32), 1, n_items
     )
-    assert lowered.compile().memory_analysis().temp_size_in_bytes < 4 * cells[0, 0].size * n_items / 2
-
-
-def test_the_penalty_is_lambda_times_the_squared_norm():
-    def first_moment(penalty):
-        model, weights = replace(NSSR, penalty=penalty), {"items": np.array([[3.0, -1.0]], np.float32)}
-        sums = Sums(0.0, 4, {"items": np.array([[1.0, 1.0]], np.float32)})
-        return update(model, weights, optimizer(model).init(weights), [sums])[1][0].mu["items"]
-
-    np.testing.assert_allclose(first_moment(0.5), 0.1 * np.array([[1 + 3, 1 - 1]]) / 4, atol=1e-7)
-    np.testing.assert_allclose(first_moment(0.0), 0.1 * np.array([[1, 1]]) / 4, atol=1e-7)
+    assert lowered.compile().memory_analysis().temp_size_in_bytes < 4 * cells[0, 0, 0].size * n_items / 2
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,43 @@
+"""A process for test_sharding.py: `python -m tests.nssr_jax.mesh_run FOLDER [PORT PROCESS]`."""
+
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+
+import nssr_jax as nj
+from nssr_jax import sharding
+from nssr_jax.train import step
+from tests.helpers import ring_log
+
+MODEL = nj.NSSR(dim=8, max_len=12, blocks=1, dropout=0.0, learning_rate=0.001)
+# 31 items do not divide among the devices.
+SPLIT = nj.leave_one_out(ring_log(items=31))
+
+
+def train(folder, mesh, epochs):
+    return nj.fit(
+        MODEL, SPLIT.train, valid=SPLIT.valid, epochs=epochs, mesh=mesh, checkpoint=folder, resume=True
+    )
+
+
+if __name__ == "__main__":
+    folder, *cluster = sys.argv[1:]
+    jax.config.update("jax_platforms", "cpu")
+    jax.config.update("jax_num_cpu_devices", 1 if cluster else 4)
+    if cluster:
+        address = f"127.0.0.1:{cluster[0]}"
+        jax.distributed.initialize(address, 2, int(cluster[1]), coordinator_bind_address=address)
+    mesh = jax.make_mesh((2,), ("items",)) if cluster else jax.make_mesh((2, 2), ("rows", "items"))
+    fitted = train(folder, mesh, epochs=2)
+    ranks = nj.rank(fitted, SPLIT.test, mesh=mesh).ranks.seen_excluded
+    Path(folder, f"ranks{jax.process_index()}").write_text(str(ranks.tolist()))
+    if not cluster:
+        # No device may ever hold the whole of a large table.
+        with sharding.using(jax.make_mesh((4,), ("items",))):
+            weights = sharding.spread(MODEL.initial_weights(40_000, 0))
+            point = step.Point(weights, step.optimizer(MODEL).init(weights), MODEL.prepare(weights["items"]))
+            arguments = point, np.ones((4, 1, 2, 8, 12), np.int32), np.ones((1, 2), np.uint32), 1, 40_000
+            program = jax.jit(step.steps, static_argnums=0).lower(MODEL, *arguments).compile().as_text()
+        assert "f32[10000,8]" in program and "f32[40000,8]" not in program
