@@ -56,20 +56,21 @@ def application(targets: Mapping[str, Target]) -> typer.Typer:
         try:
             if target not in targets:
                 raise ValueError(f"there is no target {target!r}; choose from {', '.join(targets)}")
-            if record and (models or dataset != "ml-1m" or not results.BENCHMARKS.exists()):
-                raise ValueError(
-                    "--record needs a checkout of the project, the default dataset and all models"
-                )
             out.mkdir(parents=True, exist_ok=True)
             chosen = tuple(name.strip().lower() for name in models.split(",") if name.strip())
             request = Request(dataset, chosen, seeds, fresh, out)
+            name = request.file(target, "json").stem
+            if record and (models or not results.is_shown(name)):
+                raise ValueError(
+                    f"--record needs all models, and a checkout whose BENCHMARKS.md has a place for {name}"
+                )
             result = targets[target](request)
             result.write(request.file(target, "json"))
             request.file(target, "md").write_text(result.markdown(), "utf-8")
             if result.figure:
                 print(f"drew {out / result.figure}", file=sys.stderr)
             if record:
-                results.record(target, result, out)
+                results.record(name, result, out)
         except (ValueError, OSError, FloatingPointError) as error:
             print(f"error: {error}", file=sys.stderr)
             raise typer.Exit(1) from None

@@ -14,12 +14,12 @@ DOWNLOAD_TIMEOUT = 10
 
 @dataclass(frozen=True)
 class Download:
-    """A file at `path` under the data folder, which is also its path in the zip archive at `url`."""
+    """A file at `path` under the data folder. With `archive_hash`, `url` is a zip with that path."""
 
     path: str
     sha256: str
     url: str
-    archive_hash: str
+    archive_hash: str | None = None
 
 
 MOVIELENS = Download(
@@ -28,6 +28,16 @@ MOVIELENS = Download(
     "https://files.grouplens.org/datasets/movielens/ml-1m.zip",
     "md5:c4d9eecfca2ab87c1945afe126590906",
 )
+BEAUTY = Download(
+    "amazon-beauty/Beauty.txt",
+    "3cd3d56cee682f5118f22d0443d5d27116075c719ec83bfdfa3e45df33a95e12",
+    "https://raw.githubusercontent.com/kang205/SASRec/e3738967fddab206d6eeb4fda433e7a7034dd8b1/data/Beauty.txt",
+)
+# Logs that only time things. They are not downloaded: a title, a path under the data folder, and settings.
+LOCAL: dict[str, tuple[str, str, dict[str, Any]]] = {
+    "online-retail": ("Online Retail", "other/online_retail.csv.gz", {}),
+    "tokyo-stand-in": ("Tokyo stand-in", "foursquare/tky_dchl.tsv.gz", {"max_len": 100}),
+}
 
 
 @dataclass(frozen=True)
@@ -59,12 +69,14 @@ def fetch(download: Download) -> Path:
     path = wanted if wanted.exists() else cached
     if not path.exists():
         try:
+            cached.parent.mkdir(parents=True, exist_ok=True)
             pooch.retrieve(
                 download.url,
-                download.archive_hash,
+                download.archive_hash or download.sha256,
+                fname=None if download.archive_hash else download.path,
                 path=cache_folder(),
                 downloader=pooch.HTTPDownloader(timeout=DOWNLOAD_TIMEOUT),
-                processor=pooch.Unzip([download.path], extract_dir="."),
+                processor=pooch.Unzip([download.path], extract_dir=".") if download.archive_hash else None,
             )
         except (OSError, ValueError) as error:
             raise FileNotFoundError(
@@ -80,9 +92,15 @@ def fetch(download: Download) -> Path:
 
 
 def load(name: str) -> Dataset:
-    """`ml-1m`, `demo` or the path of any log, without its users and items of under five events."""
+    """A named dataset or the path of any log, without its users and items of under five events."""
     if name == "ml-1m":
         return Dataset(name, "MovieLens-1M", nj.read_log(fetch(MOVIELENS), progress=False).filter(5))
+    if name == "beauty":  # its publishers filtered it already
+        log = nj.read_log(fetch(BEAUTY), progress=False)
+        return Dataset(name, "Amazon Beauty", log, {"max_len": 50, "dropout": 0.5})
+    if name in LOCAL:
+        title, path, settings = LOCAL[name]
+        return Dataset(name, title, nj.read_log(data_folder() / path, progress=False).filter(5), settings)
     if name == "demo":
         schedule = {"epochs": 60, "validate_every": 5}
         return Dataset(name, "Demo log (synthetic)", nj.demo_log().filter(5), {"max_len": 50}, schedule)

@@ -88,7 +88,7 @@ def figure2(request: Request) -> Result:
     for name in names:
         if published := _published(stream, name):
             lines[f"paper's peak, {name}"] = ([stream.windows[name]], [published["paper_hit@10"]])
-    figure = draw_lines(request.file("stream-figure2", "png"), lines, stream.data.title, "r", "HitRate@10")
+    figure = draw_lines(request.file("stream-figure2", "png"), stream.data.title, "r", {"HitRate@10": lines})
     rows: list[Row] = [
         {
             "model": name,
@@ -123,7 +123,7 @@ def figure3(request: Request) -> Result:
         )
     label = f"HitRate@10, moving average of {window:,}"
     figure = draw_lines(
-        request.file("stream-figure3", "png"), lines, stream.data.title, "scored events", label
+        request.file("stream-figure3", "png"), stream.data.title, "scored events", {label: lines}
     )
     columns = {"model": "", "lowest": ".3f", "highest": ".3f", "hit@10": ".3f", "paper_hit@10": ".3f"}
     return Result(stream.data.describe(), columns, rows, figure=figure)

@@ -81,6 +81,10 @@ def with_recorded_tables(document: str) -> str:
     return re.sub(r"<!-- ([\w-]+) -->\n.*?<!-- end -->", fill, document, flags=re.DOTALL)
 
 
+def is_shown(name: str) -> bool:
+    return BENCHMARKS.exists() and f"<!-- {name} -->" in BENCHMARKS.read_text("utf-8")
+
+
 def record(name: str, result: Result, out: Path) -> None:
     if result.figure:
         shutil.copy(out / result.figure, RESULTS)

@@ -1,12 +1,12 @@
-"""Seconds an epoch, beside RecTools."""
+"""Seconds an epoch, beside RecTools and plain PyTorch."""
 
 import math
 import statistics
 import sys
 import tempfile
-import time
+from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -16,101 +16,192 @@ import nssr_jax as nj
 from experiments import datasets
 from experiments.command import Request
 from experiments.peers import environment
-from experiments.peers.turns import hand_over, worker
+from experiments.peers.turns import worker
 from experiments.results import Result, Row
 
-ROUNDS = 5
-PEER = "rectools-sasrec"
-SIZES = ("dim", "max_len", "blocks", "heads", "dropout", "batch_size")
-COLUMNS = {
-    "model": "",
-    "s/epoch": ".2f",
-    "fastest": ".2f",
-    "slowest": ".2f",
-    "times_rectools": ".1f",
-    "compile_s": ".1f",
-    "peak_GiB": ".2f",
-    "rank_all_users_s": ".2f",
+Report = dict[str, Any]
+OURS = ("nssr", "sasrec")
+RECTOOLS = "rectools-sasrec"
+TORCH = {
+    "torch-nssr-compiled": {"name": "nssr", "packed": True, "compiled": True},
+    "torch-nssr": {"name": "nssr", "packed": True, "compiled": False},
+    "torch-sasrec-compiled": {"name": "sasrec", "packed": True, "compiled": True},
+    "torch-sasrec": {"name": "sasrec", "packed": True, "compiled": False},
+    "torch-nssr-padded": {"name": "nssr", "packed": False, "compiled": False},
 }
+SIZES = ("dim", "max_len", "blocks", "heads", "dropout", "batch_size")
+UNTUNED: list[tuple[str, dict[str, int]]] = [
+    ("online-retail", {}),
+    ("online-retail", {"dim": 128, "max_len": 50}),
+    ("tokyo-stand-in", {}),
+    ("tokyo-stand-in", {"dim": 64, "max_len": 1000}),
+    ("ml-1m", {"dim": 64, "max_len": 20}),
+    ("ml-1m", {"dim": 128, "max_len": 200}),
+]
 
 
-def work(name: str, dataset: str) -> None:
-    """Our worker: epochs through `fit`, then a timed `evaluate`."""
-    import jax
+@dataclass
+class Race:
+    """Each contender's reports, the warm-up first, and what it measured after training."""
 
-    data = datasets.load(dataset)
-    split, model = nj.leave_one_out(data.log), nj.MODELS[name](**data.settings)
-    about = {"settings": asdict(model), "device": jax.default_backend()}
-    fitted = nj.fit(
-        model,
-        split.train,
-        epochs=ROUNDS + 1,
-        progress=False,
-        on_epoch=lambda e: hand_over(**asdict(e), **about),
-    )
-    seconds = []
-    for _ in range(ROUNDS + 1):
-        started = time.perf_counter()
-        nj.evaluate(fitted, split.valid, ks=(10, 50, 100))
-        seconds.append(time.perf_counter() - started)
-    hand_over(seconds=statistics.median(seconds[1:]))
+    dataset: datasets.Dataset
+    lengths: np.ndarray
+    epochs: dict[str, list[Report]] = field(default_factory=dict)
+    after: dict[str, Report] = field(default_factory=dict)
+
+    @property
+    def first(self) -> Report:
+        return next(iter(self.epochs.values()))[0]
+
+    def seconds(self, name: str) -> list[float]:
+        return [report["seconds"] for report in self.epochs[name][1:]]
+
+    def median(self, name: str) -> float:
+        return statistics.median(self.seconds(name))
+
+    def row(self, name: str) -> Row:
+        warm_up, last, seconds = self.epochs[name][0], self.epochs[name][-1], self.seconds(name)
+        row = {
+            "model": name,
+            "s/epoch": self.median(name),
+            "spread": [min(seconds), max(seconds)],
+            "seconds": seconds,
+        }
+        row |= {"loss": last.get("loss"), "peak_GiB": self.after.get(name, last)["peak_gib"]}
+        if name in OURS or name.endswith("compiled"):
+            row["compile_s"] = warm_up.get("compile_seconds", warm_up["seconds"] - self.median(name))
+        if RECTOOLS in self.epochs:
+            row["times_rectools"] = self.median(RECTOOLS) / self.median(name)
+        if name in OURS and (
+            twins := [self.median(twin) for twin in self.epochs if twin.startswith(f"torch-{name}")]
+        ):
+            row["times_best_torch"] = min(twins) / self.median(name)
+        return row
+
+    def method(self) -> str:
+        sizes = ", ".join(f"{size} {self.first['settings'][size]}" for size in SIZES)
+        versions = max((reports[0].get("versions", "") for reports in self.epochs.values()), key=len)
+        return (
+            f"Each trains {self.first['positions']:,} positions in {self.first['steps']} steps an epoch "
+            f"({sizes}), on the {self.first['device'].upper()}. Median of "
+            f"{len(self.seconds(next(iter(self.epochs))))} epochs, taken in turn after one of warm-up. "
+            f"{versions}."
+        )
+
+
+def race(
+    name: str, settings: dict[str, Any], contenders: list[str], rounds: int, then_rank: bool = False
+) -> Race:
+    """Run the contenders' epochs in turn. Ours come first, and the peers copy their sizes and steps."""
+    dataset = datasets.load(name)
+    histories = nj.leave_one_out(dataset.log).train.histories
+    result, workers = Race(dataset, histories.lengths), dict[str, Iterator[Report]]()
+    with ExitStack() as stack:
+        events = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "events.npy"
+        np.save(events, [histories.owners(), histories.values])
+        for contender in contenders:
+            python, module, job = _job(
+                contender, result, str(events), {"dataset": name, "settings": settings}, rounds + 1
+            )
+            workers[contender] = stack.enter_context(worker(python, f"experiments.peers.{module}.work", job))
+            result.epochs[contender] = [report := next(workers[contender])]
+            if any(report[count] != result.first[count] for count in ("steps", "positions")):
+                raise ValueError(f"{contender} does other work an epoch, so cannot be compared: {report}")
+        for number in range(1, rounds + 1):
+            for contender, reports in workers.items():
+                result.epochs[contender].append(report := next(reports))
+                print(f"round {number}: {contender} {report['seconds']:.2f} s", file=sys.stderr)
+        for contender in set(workers) - set(TORCH) if then_rank else ():
+            result.after[contender] = ranking = next(workers[contender])
+            if contender in OURS:
+                ranking["flops"] = next(workers[contender])["flops"]
+    return result
+
+
+def _job(
+    contender: str, so_far: Race, events: str, ours: Report, epochs: int
+) -> tuple[str | Path, str, Report]:
+    if contender in OURS:
+        return sys.executable, "ours", ours | {"name": contender, "epochs": epochs}
+    python, first = environment.python_with(environment.RECTOOLS), so_far.first
+    job = {"events": events, "settings": first["settings"], "device": first["device"]}
+    if contender in TORCH:
+        return (
+            python,
+            "plain_torch",
+            job | TORCH[contender] | {"steps": first["steps"], "n_items": so_far.dataset.log.n_items},
+        )
+    batch_size, users = first["settings"]["batch_size"], int(np.count_nonzero(so_far.lengths > 1))
+    if math.ceil(users / batch_size) != first["steps"]:  # `fit` gives a small log smaller batches
+        batch_size = math.ceil(users / first["steps"])
+    return python, "rectools_sasrec", job | {"batch_size": batch_size, "epochs": epochs}
 
 
 def epoch(request: Request) -> Result:
-    """Seconds an epoch of NSSR and SASRec, beside RecTools' SASRec."""
-    ours = request.choose(["nssr", "sasrec"])
-    dataset = datasets.load(request.dataset)
-    histories = nj.leave_one_out(dataset.log).train.histories
-    peer_python = environment.python_with(environment.RECTOOLS)
-    with ExitStack() as stack:
-        workers, warm_up = {}, {}
-        for name in ours:
-            job: dict[str, Any] = {"name": name, "dataset": request.dataset}
-            workers[name] = stack.enter_context(worker(sys.executable, __name__, job))
-            warm_up[name] = first = next(workers[name])
+    """Seconds an epoch and to rank all users, beside RecTools' SASRec."""
+    ours = request.choose(OURS)
+    result = race(request.dataset, {}, [*ours, RECTOOLS], rounds=5, then_rank=True)
+    rows, peer = [result.row(name) for name in result.epochs], result.after[RECTOOLS]["top_seconds"]
+    for row in rows:
+        after = result.after[row["model"]]
+        row |= {"rank_all_s": after.get("rank_seconds"), "top_10_s": after["top_seconds"]}
+        row["top_10_times_rectools"] = peer / after["top_seconds"]
+    columns = {"model": "", "s/epoch": ".2f", "spread": ".2f", "times_rectools": ".1f", "compile_s": ".1f"}
+    columns |= {"peak_GiB": ".2f", "rank_all_s": ".2f", "top_10_s": ".2f", "top_10_times_rectools": ".1f"}
+    notes = [result.method()]
+    if "nssr" in ours:
+        rate, peak = _useful_flops(result) / result.median("nssr"), result.after["nssr"]["flops"]
+        notes.append(
+            f"NSSR's useful products run at {rate / 1e9:,.0f} GFLOP/s, {rate / peak:.0%} of the "
+            f"{peak / 1e9:,.0f} that one large float32 product reaches."
+        )
+    return Result(result.dataset.describe(), columns, rows, notes)
 
-        events = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "events.npy"
-        np.save(events, [histories.owners(), histories.values])
-        batch_size, users = first["settings"]["batch_size"], np.count_nonzero(histories.lengths > 1)
-        if math.ceil(users / batch_size) != first["steps"]:  # `fit` gives a small log smaller batches
-            batch_size = math.ceil(users / first["steps"])
-        job = {"events": str(events), "batch_size": batch_size, "epochs": ROUNDS + 1}
-        job |= {"settings": first["settings"], "device": first["device"]}
-        workers[PEER] = stack.enter_context(worker(peer_python, "experiments.peers.rectools_sasrec", job))
-        warm_up[PEER] = peer = next(workers[PEER])
-        if any(
-            (report["steps"], report["positions"]) != (peer["steps"], peer["positions"])
-            for report in warm_up.values()
-        ):
-            raise ValueError(f"the epochs differ in steps or positions, so cannot be compared: {warm_up}")
 
-        timed: dict[str, list[dict[str, Any]]] = {name: [] for name in workers}
-        for number in range(1, ROUNDS + 1):
-            for name, reports in workers.items():
-                timed[name].append(next(reports))
-                print(f"round {number}: {name} {timed[name][-1]['seconds']:.2f} s", file=sys.stderr)
-        rows = {name: _row(name, timed[name], timed[PEER]) for name in workers}
-        for name in ours:
-            ranking = next(workers[name])
-            rows[name] |= {"rank_all_users_s": ranking["seconds"], "peak_GiB": ranking["peak_gib"]}
-            rows[name]["compile_s"] = warm_up[name]["compile_seconds"]
-
-    sizes = ", ".join(f"{size} {first['settings'][size]}" for size in SIZES)
-    note = (
-        f"Each trains {peer['positions']:,} positions in {peer['steps']} steps an epoch ({sizes}), on the "
-        f"{first['device'].upper()}. Median of {ROUNDS} epochs, taken in turn after one of warm-up. "
-        f"{peer['versions']}."
+def torch(request: Request) -> Result:
+    """Seconds an epoch beside plain PyTorch forms of the same models."""
+    ours = request.choose(OURS)
+    result = race(
+        request.dataset, {}, [*ours, *(twin for twin in TORCH if TORCH[twin]["name"] in ours)], rounds=5
     )
-    return Result(dataset.describe(), COLUMNS, list(rows.values()), [note])
+    columns = {"model": "", "s/epoch": ".2f", "spread": ".2f", "times_best_torch": ".1f", "compile_s": ".1f"}
+    columns |= {"peak_GiB": ".2f", "loss": ".3f"}
+    return Result(
+        result.dataset.describe(), columns, [result.row(name) for name in result.epochs], [result.method()]
+    )
 
 
-def _row(name: str, reports: list[dict[str, Any]], peer_reports: list[dict[str, Any]]) -> Row:
-    seconds = [report["seconds"] for report in reports]
-    median, peer = statistics.median(seconds), statistics.median(report["seconds"] for report in peer_reports)
-    spread = {"fastest": min(seconds), "slowest": max(seconds), "seconds": seconds}
-    return {
-        "model": name,
-        "s/epoch": median,
-        "times_rectools": peer / median,
-        "peak_GiB": reports[-1]["peak_gib"],
-    } | spread
+def sizes(request: Request) -> Result:
+    """NSSR beside RecTools on other logs, dimensions and lengths."""
+    rows: list[Row] = []
+    for name, settings in (
+        UNTUNED if request.dataset == "ml-1m" else [(request.dataset, s) for _, s in UNTUNED if s]
+    ):
+        try:
+            result = race(name, settings, ["nssr", RECTOOLS], rounds=2)
+        except FileNotFoundError as error:
+            print(error, file=sys.stderr)
+            rows.append({"log": name, "s/epoch": "not run"} | settings)
+            continue
+        used = result.first["settings"]
+        fill = result.first["positions"] / np.count_nonzero(result.lengths > 1) / used["max_len"]
+        row = {
+            "log": result.dataset.title,
+            "dim": used["dim"],
+            "max_len": used["max_len"],
+            "padded_rows_full": fill,
+        }
+        rows.append(row | result.row("nssr") | {"rectools_s/epoch": result.median(RECTOOLS)})
+    columns = {"log": "", "dim": "", "max_len": "", "padded_rows_full": ".0%", "s/epoch": ".2f"}
+    columns |= {"rectools_s/epoch": ".2f", "times_rectools": ".1f"}
+    note = "Equal sizes, positions and steps. Median of 2 epochs, taken in turn after one of warm-up."
+    return Result("NSSR beside RecTools' SASRec.", columns, rows, [note])
+
+
+def _useful_flops(result: Race) -> float:
+    """Multiplications and additions that an NSSR epoch cannot avoid: no padding, nothing masked."""
+    first, n_items = result.first, result.dataset.log.n_items
+    dim, blocks = first["settings"]["dim"], first["settings"]["blocks"]
+    lengths = np.clip(result.lengths - 1, 0, first["settings"]["max_len"])
+    forward = blocks * (10 * dim**2 * lengths.sum() + 2 * dim * (lengths * (lengths + 1)).sum())
+    return float(3 * forward + 4 * dim**2 * (lengths.sum() + first["steps"] * n_items))

@@ -14,7 +14,7 @@ from rectools.dataset import Dataset
 from rectools.models import SASRecModel
 from rectools.models.nn.item_net import IdEmbeddingsItemNet
 
-from experiments.peers.turns import hand_over
+from experiments.peers.turns import hand_over, median_seconds
 
 
 class Stopwatch(Callback):
@@ -43,7 +43,8 @@ def work(events: str, settings: dict[str, Any], batch_size: int, epochs: int, de
     frame = pd.DataFrame(
         {Columns.User: users, Columns.Item: items, Columns.Weight: 1.0, Columns.Datetime: times}
     )
-    SASRecModel(
+    dataset = Dataset.construct(frame)
+    model = SASRecModel(
         n_factors=settings["dim"],
         n_blocks=settings["blocks"],
         n_heads=settings["heads"],
@@ -63,4 +64,8 @@ def work(events: str, settings: dict[str, Any], batch_size: int, epochs: int, de
             enable_progress_bar=False,
             enable_model_summary=False,
         ),
-    ).fit(Dataset.construct(frame))
+    ).fit(dataset)
+    everyone = np.flatnonzero(np.bincount(users) > 1)
+    hand_over(
+        top_seconds=median_seconds(lambda: model.recommend(everyone, dataset, k=10, filter_viewed=True))
+    )

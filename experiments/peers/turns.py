@@ -5,9 +5,11 @@ Peers' environments import this file, so it uses the standard library alone.
 
 import json
 import resource
+import statistics
 import subprocess
 import sys
-from collections.abc import Iterator
+import timeit
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -21,6 +23,11 @@ def peak_gib(usage: resource.struct_rusage | None = None) -> float:
     return peak / (2**30 if sys.platform == "darwin" else 2**20)
 
 
+def median_seconds(call: Callable[[], object], repeats: int = 3) -> float:
+    """After one call of warm-up."""
+    return statistics.median(timeit.repeat(call, "import gc; gc.enable()", number=1, repeat=repeats + 1)[1:])
+
+
 def hand_over(**measured: Any) -> None:
     """In a worker: report, then wait for the next turn."""
     print(MARK + json.dumps(measured | {"peak_gib": peak_gib()}), flush=True)
@@ -29,11 +36,12 @@ def hand_over(**measured: Any) -> None:
 
 
 @contextmanager
-def worker(python: str | Path, module: str, job: dict[str, Any]) -> Iterator[Iterator[dict[str, Any]]]:
+def worker(python: str | Path, function: str, job: dict[str, Any]) -> Iterator[Iterator[dict[str, Any]]]:
     """An iterator of a worker's reports; the worker runs only while its next one is awaited."""
     # Last on the path: the folder may be a site-packages whose libraries the peer must not see first.
     root = str(Path(__file__).parents[2])
-    start = f"import sys; sys.path.append({root!r}); from {module} import work; work(**{job!r})"
+    module = function.rpartition(".")[0]
+    start = f"import sys; sys.path.append({root!r}); import {module}; {function}(**{job!r})"
     with subprocess.Popen(
         [python, "-c", start], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as child:
