@@ -11,8 +11,6 @@ from torch.nn import functional
 
 from experiments.peers.turns import hand_over
 
-PIECE_CELLS = 3200  # a CPU is faster on a few rows at a time
-
 
 def drop(x: Tensor, rate: float) -> Tensor:
     """Dropout from one random number a row and one a column, as cheap as ours once compiled."""
@@ -108,6 +106,7 @@ def work(
     cells = rows_of(users, items, settings["max_len"], packed).to(place)
     network = Network(name, settings).to(place)
     table = nn.Parameter(0.02 * torch.randn(n_items, settings["dim"], device=place))
+    table.grad = torch.zeros_like(table)
     groups = [
         {
             "params": [p for p in (table, *network.parameters()) if (p.ndim > 1) == matrices],
@@ -119,39 +118,28 @@ def work(
     warm_up = torch.optim.lr_scheduler.LinearLR(optimizer, 1 / 50, total_iters=50)
     loss_of = torch.compile(network, dynamic=False) if compiled else network
 
-    rows_a_step = -(-cells.shape[1] // steps)
-    pieces = -(-rows_a_step * settings["max_len"] // PIECE_CELLS) if device == "cpu" else 1
-    piece_rows = -(-rows_a_step // pieces)
     positions = int(cells[3].count_nonzero())
     while True:
         started, total = time.perf_counter(), torch.zeros((), device=place)
         slots = torch.arange(cells.shape[1], device=place)
-        epoch = cells.new_zeros((steps, pieces * piece_rows, 4, settings["max_len"]))
+        epoch = cells.new_zeros((steps, -(-len(slots) // steps), 4, settings["max_len"]))
         epoch[slots % steps, slots // steps] = cells[:, torch.randperm(len(slots))].transpose(0, 1)
-        for batch in epoch:
-            with torch.no_grad():
-                gram = network.c * (table.T @ table) if name == "nssr" else None
-            if gram is not None:
-                gram.requires_grad_()
-            count, looked_up = batch[:, 3].count_nonzero(), []
-            for piece in batch.split(piece_rows):
-                ids, (piece_positions, segments) = piece[:, :2].transpose(0, 1), piece[:, 2:].unbind(1)
-                if gram is None:
-                    ids = torch.cat([ids, (ids[1:] + torch.randint_like(ids[1:], 1, n_items)) % n_items])
-                vectors = functional.embedding(ids, table.detach()).requires_grad_()
-                loss = loss_of(vectors, piece_positions.contiguous(), segments.contiguous(), gram)
-                (loss / count).backward()
-                total += loss.detach()
-                looked_up.append((ids.flatten(), vectors.grad.flatten(0, 2)))
-            with torch.no_grad():
-                gradient = torch.zeros_like(table) if table.grad is None else table.grad
-                if gram is None:
-                    gradient.zero_()
-                else:
-                    torch.mm(table, network.c * (gram.grad + gram.grad.T), out=gradient)
-                for ids, by_vector in looked_up:
-                    gradient.index_add_(0, ids, by_vector)
-            table.grad = gradient
+        for batch in epoch.transpose(1, 2).contiguous():
+            ids, gram = batch[:2], None
+            if name == "nssr":
+                gram = (network.c * (table.detach().T @ table.detach())).requires_grad_()
+            else:
+                ids = torch.cat([ids, (ids[1:] + torch.randint_like(ids[1:], 1, n_items)) % n_items])
+            vectors = functional.embedding(ids, table.detach()).requires_grad_()
+            summed = loss_of(vectors, batch[2], batch[3], gram)
+            (summed / batch[3].count_nonzero()).backward()
+            total += summed.detach()
+            # The table's gradient by hand, into one buffer: a single pass, however large the table is.
+            if gram is None:
+                table.grad.zero_()
+            else:
+                torch.mm(table.detach(), network.c * (gram.grad + gram.grad.T), out=table.grad)
+            table.grad.index_add_(0, ids.flatten(), vectors.grad.flatten(0, 2))
             optimizer.step()
             warm_up.step()
             network.zero_grad()
