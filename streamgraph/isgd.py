@@ -18,7 +18,7 @@ FLOAT = np.dtype("<f4")
 class ISGD(StreamModel):
     """Each event takes `passes` steps that move the score of its user's and item's vectors toward 1.
 
-    A step is a += rate (error b - regularization a), then the same for b, with error = 1 - a.b.
+    A step is a += rate (error b - regularization a), and at once the same for b, with error = 1 - a.b.
     `ranking="highest"` lists the highest scores, as the graph paper does; `"closest"` those nearest to 1,
     as ISGD's authors do.
     """
@@ -99,8 +99,8 @@ class ISGD(StreamModel):
         shrink = 1 - self.rate * self.regularization
         for _ in range(self.passes):
             step = self.rate * (1 - a_a * b_a * aa - (a_a * b_b + a_b * b_a) * ab - a_b * b_b * bb)
-            a_a, a_b = shrink * a_a + step * b_a, shrink * a_b + step * b_b
-            b_a, b_b = shrink * b_a + step * a_a, shrink * b_b + step * a_b
+            a_a, b_a = shrink * a_a + step * b_a, shrink * b_a + step * a_a
+            a_b, b_b = shrink * a_b + step * b_b, shrink * b_b + step * a_b
         if not (abs(a_a) + abs(a_b) + abs(b_a) + abs(b_b)) * (aa + bb) < 1e12:
             raise FloatingPointError(f"ISGD diverged: use a rate lower than {self.rate}")
         return (a_a, a_b), (b_a, b_b)

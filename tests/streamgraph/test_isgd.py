@@ -19,13 +19,20 @@ def test_equals_the_literal_gradient_steps(ranking):
                 table[name] = draws.normal(0, 0.1, 6)
         for _ in range(3):
             error = 1 - users[user] @ items[item]
-            users[user] += 0.3 * (error * items[item] - 0.02 * users[user])
-            items[item] += 0.3 * (error * users[user] - 0.02 * items[item])
+            a, b = users[user], items[item]
+            users[user], items[item] = a + 0.3 * (error * b - 0.02 * a), b + 0.3 * (error * a - 0.02 * b)
     np.testing.assert_allclose(model.item_vectors, list(items.values()), atol=1e-4)
     for user, vector in users.items():
         scores = {item: vector @ items[item] for item in items if (user, item) not in seen}
         cost = {item: -score if ranking == "highest" else abs(1 - score) for item, score in scores.items()}
         assert model.recommend(user, 5) == sorted(cost, key=cost.get)[:5]
+
+
+def test_an_item_that_every_newcomer_takes_does_not_blow_up():
+    model = sg.ISGD(factors=10, regularization=0.01)
+    for user in range(5000):
+        model.learn(user, "hit")
+    assert np.linalg.norm(model.item_vectors) < 3
 
 
 def test_divergence_is_an_error_not_a_list_of_nans():
