@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from jaxtyping import Bool, Int, Shaped
 
-from nssr_jax.data.sequences import Sequences
+from nssr_jax.data.sequences import Sequences, stable_order
 from streamgraph.model import RARE_REPEATS
 
 SECOND = 10**9
@@ -87,7 +87,8 @@ class Log:
         times: Int[np.ndarray, " events"] | None,
     ) -> "Log":
         """Group events given in source order; equal times keep that order."""
-        rows = np.lexsort((users,) if times is None else (times, users))
+        rows = np.arange(len(users)) if times is None else stable_order(times)
+        rows = rows[stable_order(users[rows])]
         histories = Sequences(items[rows].astype(np.int32), np.bincount(users, minlength=len(user_ids)))
         return cls(user_ids, item_ids, histories, None if times is None else times[rows], rows)
 
@@ -125,10 +126,10 @@ class Log:
 
     def repeats(self) -> Bool[np.ndarray, " events"]:
         """Whether each event's user already had its item."""
-        pairs = self.histories.owners().astype(np.int64) * self.n_items + self.histories.values
-        order = np.argsort(pairs, kind="stable")
+        order = stable_order(self.histories.values)
+        items, users = self.histories.values[order], self.histories.owners()[order]
         repeats = np.zeros(len(self), bool)
-        repeats[order[1:]] = pairs[order[1:]] == pairs[order[:-1]]
+        repeats[order[1:][(items[1:] == items[:-1]) & (users[1:] == users[:-1])]] = True
         return repeats
 
     @cached_property

@@ -12,6 +12,19 @@ def ranges(starts: Int[np.ndarray, " n"], lengths: Int[np.ndarray, " n"]) -> Int
     return np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())
 
 
+def stable_order(keys: Int[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
+    """A stable argsort, several times faster than NumPy's: it sorts keys and positions as one integer."""
+    if keys.dtype.itemsize > 4:
+        order = keys.argsort()
+        ordered, keys = keys[order], np.zeros(len(keys), np.uint32)
+        keys[order[1:]] = np.cumsum(ordered[1:] != ordered[:-1], dtype=np.uint32)
+    packed = keys.astype(np.int64) << 32
+    packed |= np.arange(len(keys))
+    packed.sort()
+    packed &= 2**32 - 1
+    return packed
+
+
 @dataclass(frozen=True, eq=False)
 class Sequences:
     """Sequence `i` is the next `lengths[i]` entries of `values`."""

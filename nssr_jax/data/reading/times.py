@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from itertools import product
 
-from nssr_jax.data.reading.table import Workspace, excerpt, literal
+from nssr_jax.data.reading.table import SAMPLE_ROWS, Workspace, excerpt, literal
 
 YEARS = ("%Y", "%y")
 CLOCKS = (
@@ -41,31 +41,45 @@ def time_sql(space: Workspace, rows: str, day_first: bool | None, locate: Callab
 
     `locate` says where a value stands in the source.
     """
-    total, present, numeric, smallest, largest, shortest, longest = space.row(
-        "SELECT count(*), count(t), count(n), min(n), max(abs(n)), min(strlen(t)), max(strlen(t)) "
-        f"FROM (SELECT t, {_number('t')} AS n {rows})"
-    )
-    if present < total:
+    if space.row(f"SELECT 1 {rows} WHERE t IS NULL LIMIT 1"):
         raise ValueError(
             f"{locate(None)}: the time is missing; fill it in, or use --file-order (file_order=True)"
         )
-    if not total:
-        return "NULL::BIGINT"
-    if numeric * 2 > total:
-        if numeric < total or largest > LIMIT:
-            bad = space.row(f"SELECT t {rows} WHERE coalesce(abs({_number('t')}) > {LIMIT}, true) LIMIT 1")[0]
-            raise _unreadable(bad, locate)
-        if shortest == longest and longest in DIGIT_DATES:
-            dates = f"CASE WHEN t[:2] IN ('19', '20') THEN {_parsed(DIGIT_DATES[longest], 't')} END"
-            if not space.row(f"SELECT t {rows} WHERE {dates} IS NULL LIMIT 1"):
-                return dates
-        if SPREADSHEET_DAYS[0] <= smallest and largest <= SPREADSHEET_DAYS[1]:
-            return f"(({_number('t')} - {SPREADSHEET_1970}) * 86400000)::BIGINT * 1000000"
-        # Seconds, milliseconds, microseconds or nanoseconds: the coarsest that stays before the year 2262.
-        unit = next(unit for unit in (10**9, 10**6, 10**3, 1) if largest * unit <= LIMIT)
-        whole = "CASE WHEN NOT regexp_matches(t, '[.,eE]') THEN try_cast(t AS BIGINT) END"
-        return f"coalesce({whole} * {unit}, ({_number('t')} * {unit})::BIGINT)"
+    sampled, numeric = space.row(
+        f"SELECT count(*), count({_number('t')}) FROM (SELECT t {rows} LIMIT {SAMPLE_ROWS})"
+    )
+    return (
+        _from_numbers(space, rows, locate)
+        if numeric * 2 > sampled
+        else _from_dates(space, rows, day_first, locate)
+    )
 
+
+def _from_numbers(space: Workspace, rows: str, locate: Callable[[str | None], str]) -> str:
+    unread, smallest, largest, shortest, longest = space.row(
+        "SELECT count(*) - count(n), min(n), max(abs(n)), min(strlen(t)), max(strlen(t)) "
+        f"FROM (SELECT t, {_number('t')} AS n {rows})"
+    )
+    if unread or largest > LIMIT:
+        (bad,) = space.row(f"SELECT t {rows} WHERE coalesce(abs({_number('t')}) > {LIMIT}, true) LIMIT 1")
+        raise _unreadable(bad, locate)
+    if shortest == longest and longest in DIGIT_DATES:
+        dates = f"CASE WHEN t[:2] IN ('19', '20') THEN {_parsed(DIGIT_DATES[longest], 't')} END"
+        if not space.row(f"SELECT t {rows} WHERE {dates} IS NULL LIMIT 1"):
+            return dates
+    if SPREADSHEET_DAYS[0] <= smallest and largest <= SPREADSHEET_DAYS[1]:
+        return f"(({_number('t')} - {SPREADSHEET_1970}) * 86400000)::BIGINT * 1000000"
+    # Seconds, milliseconds, microseconds or nanoseconds: the coarsest that stays before the year 2262.
+    unit = next(unit for unit in (10**9, 10**6, 10**3, 1) if largest * unit <= LIMIT)
+    whole = "CASE WHEN NOT regexp_matches(t, '[.,eE]') THEN try_cast(t AS BIGINT) END"
+    return f"coalesce({whole} * {unit}, ({_number('t')} * {unit})::BIGINT)"
+
+
+def _from_dates(
+    space: Workspace, rows: str, day_first: bool | None, locate: Callable[[str | None], str]
+) -> str:
+    if not space.row(f"SELECT t {rows} WHERE {ISO} IS NULL LIMIT 1"):
+        return ISO
     orders = (True, False) if day_first is None else (day_first,)
     attempts = [_cover(space, rows, order) for order in orders]
     complete = list(dict.fromkeys(sql for sql, unread in attempts if unread is None))

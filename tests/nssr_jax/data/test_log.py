@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 import nssr_jax as nj
 from nssr_jax.data.packing import pack
+from nssr_jax.data.sequences import stable_order
 from tests.helpers import as_dict, make_log
 
 
@@ -76,3 +77,9 @@ def test_a_date_split_counts_cold_users_and_validates_before_the_date():
     assert as_dict(split.train) == {"u": ["a", "b"], "v": ["a", "b"]}
     with pytest.raises(ValueError, match="runs from 1970-01-01T00:00:01Z"):
         nj.temporal_split(BASKETS, "2024-01-01")
+
+
+@given(st.lists(st.sampled_from([-(2**63), -1, 0, 1, 2**32, 2**63 - 1])), st.sampled_from(["i8", "i4", "u1"]))
+def test_stable_order_is_a_stable_argsort(keys, dtype):
+    keys = np.array(keys, "i8").astype(dtype)
+    assert stable_order(keys).tolist() == sorted(range(len(keys)), key=keys.__getitem__)
