@@ -13,7 +13,7 @@ from experiments.command import Request
 from experiments.datasets import Dataset
 from experiments.results import machine, write_json
 
-RESULTS_VERSION = 1  # raise it whenever a change to training or evaluation alters results
+RESULTS_VERSION = 2  # raise it whenever a change to training or evaluation alters results
 CUTOFFS = (10, 50, 100)
 
 

@@ -70,7 +70,7 @@ def in_lanes(function: Callable[[Task], Result], tasks: Iterable[Task]) -> Itera
 def jit_model(
     function: Callable[..., Any], *, donate: bool = False, in_a_lane: bool = False
 ) -> Callable[..., Any]:
-    """`jax.jit` for a function of a model's settings and arrays. `donate` lets it reuse the first arrays."""
+    """`jax.jit` for a function of some settings, then arrays. `donate` lets it reuse the first arrays."""
     # JAX 0.10 drops optimisation barriers before it fuses loops, which then do not vectorise.
     skipped_passes = "cse_barrier_expander" + ",cpu-parallel-task-assigner" * in_a_lane
     cpu_options = {"xla_cpu_prefer_vector_width": 512, "xla_disable_hlo_passes": skipped_passes}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -11,20 +11,26 @@ from jaxtyping import Array, Bool, Float, Int
 
 from nssr_jax import sharding
 from nssr_jax.data.sequences import Sequences
-from nssr_jax.devices import in_lanes
+from nssr_jax.devices import in_lanes, jit_model, on_cpu
+from nssr_jax.losses import EXACT
 
 Result = TypeVar("Result")
 
 # Few sizes, since each is compiled.
 CHUNK_SIZES = (1, 16, 512)
 LIST_SIZES = (16, 128, 1024)
-CHUNK_SCORES = 2**24
+CACHED_SCORES = 3 * 2**20  # on a CPU, larger buffers are mapped afresh for every call
+MAX_SCORES = 2**24
+GROUP = 64
 MISS = np.iinfo(np.int32).max
 
 
 class Scorer(NamedTuple):
-    scores: Callable[[Sequences], Float[Array, "histories items"]]
-    n_items: int
+    """Scores are queries times `table`, or without one the queries. An empty history gets `counts`."""
+
+    queries: Callable[[Sequences], Float[np.ndarray, "histories dim"]]
+    table: Float[Array, "items dim"] | None
+    counts: Float[Array, " items"]
 
 
 class Ranks(NamedTuple):
@@ -34,14 +40,22 @@ class Ranks(NamedTuple):
     seen_excluded: Int[np.ndarray, " targets"]
 
 
-def target_ranks(scorer: Scorer, histories: Sequences, targets: Sequences) -> Ranks:
-    """Rank the targets of each history, with seen items and without. A target of -1 is unknown."""
+class _Chunk(NamedTuple):
+    queries: Float[np.ndarray, "chunk dim"]
+    empty: Bool[np.ndarray, " chunk"]
+    seen: Bool[np.ndarray, "chunk items"]
 
-    def rank(chunk: np.ndarray, scores: Array, seen: np.ndarray) -> np.ndarray:
-        wanted = targets.take(chunk)
-        count, size = len(wanted.values), len(seen)
+
+def target_ranks(scorer: Scorer, histories: Sequences, targets: Sequences) -> Ranks:
+    """Rank each history's one or more targets, with seen items and without. A target of -1 is unknown."""
+
+    def rank(indices: np.ndarray, chunk: _Chunk) -> np.ndarray:
+        wanted, size, blocks = targets.take(indices), len(chunk.seen), []
+        count = len(wanted.values)
         pairs = np.pad(np.stack([wanted.owners(), wanted.values]), ((0, 0), (0, -count % size)))
-        blocks = [_ranks(scores, seen, *pairs[:, first : first + size]) for first in range(0, count, size)]
+        for rows, items in pairs.reshape(2, -1, size).swapaxes(0, 1):
+            block = chunk if count == len(indices) else _Chunk(*(part[rows] for part in chunk))
+            blocks.append(_checked(*_ranks(None, scorer.table, scorer.counts, block, items)))
         return np.concatenate(blocks, axis=1)[:, :count]
 
     return Ranks(*np.concatenate(list(_map_chunks(rank, scorer, histories)), axis=1))
@@ -51,60 +65,83 @@ def top_items(
     scorer: Scorer, histories: Sequences, k: int, exclude_seen: bool, allowed: Bool[np.ndarray, " items"]
 ) -> tuple[Int[np.ndarray, "histories k"], Float[np.ndarray, "histories k"]]:
     """The best items and their scores, which are minus infinity once the candidates run out."""
-    k = min(k, scorer.n_items)
-    compiled_k = min(scorer.n_items, next(size for size in (*LIST_SIZES, scorer.n_items) if size >= k))
+    k = min(k, len(allowed))
+    compiled_k = min(len(allowed), next(size for size in (*LIST_SIZES, len(allowed)) if size >= k))
 
-    def select(chunk: np.ndarray, scores: Array, seen: np.ndarray) -> list[np.ndarray]:
-        best = _top(scores, seen if exclude_seen else np.zeros_like(seen), allowed, compiled_k)
-        return [np.asarray(part)[: len(chunk), :k] for part in best]
+    def select(indices: np.ndarray, chunk: _Chunk) -> list[np.ndarray]:
+        best = _checked(*_top(compiled_k, scorer.table, scorer.counts, chunk, exclude_seen, allowed))
+        return [np.asarray(part)[: len(indices), :k] for part in best]
 
     scores, items = zip(*_map_chunks(select, scorer, histories), strict=True)
     return np.concatenate(items), np.concatenate(scores)
 
 
 def _map_chunks(
-    function: Callable[[np.ndarray, Array, np.ndarray], Result], scorer: Scorer, histories: Sequences
+    function: Callable[[np.ndarray, _Chunk], Result], scorer: Scorer, histories: Sequences
 ) -> Iterator[Result]:
+    n_items = len(scorer.counts)
     size = next((size for size in CHUNK_SIZES if size >= len(histories)), CHUNK_SIZES[-1])
-    size = max(1, min(size, CHUNK_SCORES // scorer.n_items))
+    size = min(size, max(1, MAX_SCORES // n_items), max(16, CACHED_SCORES // n_items) if on_cpu() else size)
 
     def run(first: int) -> Result:
         indices = np.arange(first, min(first + size, len(histories)))
         chunk = histories.take(indices).padded(size)
-        scores = scorer.scores(chunk)
-        seen = np.zeros((size, scorer.n_items), bool)
+        seen = np.zeros((size, n_items), bool)
         seen[chunk.owners(), chunk.values] = True
-        if not _finite(scores):
-            raise FloatingPointError("the model gives NaN or infinite scores, so they cannot be ranked")
-        return function(indices, scores, seen)
+        return function(indices, _Chunk(scorer.queries(chunk), chunk.lengths == 0, seen))
 
     return in_lanes(run, range(0, max(len(histories), 1), size))
 
 
-@jax.jit
-def _finite(scores: Float[Array, "chunk items"]) -> Bool[Array, ""]:
-    return (scores - scores).sum() == 0
+def _checked(result: Result, finite: Bool[Array, ""]) -> Result:
+    if not finite:
+        raise FloatingPointError("the model gives NaN or infinite scores, so they cannot be ranked")
+    return result
 
 
-@jax.jit
+def _scores(
+    table: Any, counts: Float[Array, " items"], chunk: _Chunk
+) -> tuple[Float[Array, "chunk items"], Bool[Array, ""]]:
+    """And whether all are finite."""
+    scores = chunk.queries if table is None else jnp.matmul(chunk.queries, table.T, precision=EXACT)
+    scores = jax.lax.optimization_barrier(scores)  # or the product is computed once for each use
+    # A mesh may have added spare rows to the table.
+    return jnp.where(chunk.empty[:, None], counts[None], scores[:, : len(counts)]), jnp.isfinite(scores.sum())
+
+
+@partial(jit_model, in_a_lane=True)
 def _ranks(
-    scores: Float[Array, "chunk items"],
-    seen: Bool[Array, "chunk items"],
-    rows: Int[Array, " chunk"],
-    targets: Int[Array, " chunk"],
-) -> Int[Array, "2 chunk"]:
-    level_or_ahead = scores[rows] >= scores[rows, targets][:, None]
-    kept = level_or_ahead.sum(1, dtype=jnp.int32) - 1
-    excluded = (level_or_ahead & ~seen[rows]).sum(1, dtype=jnp.int32) - 1
-    ranks = jnp.stack([kept, jnp.where(seen[rows, targets], MISS, excluded)])
-    return sharding.replicated(jnp.where(targets[None] < 0, MISS, ranks))
+    _: None, table: Any, counts: Float[Array, " items"], chunk: _Chunk, targets: Int[Array, " chunk"]
+) -> tuple[Int[Array, "2 chunk"], Bool[Array, ""]]:
+    scores, finite = _scores(table, counts, chunk)
+    cells = jnp.arange(len(targets)), targets
+    level_or_ahead = scores >= jax.lax.optimization_barrier(scores[cells])[:, None]
+    # One pass for both counts. It starts from zero, so the target counts itself.
+    both = level_or_ahead.astype(jnp.int32), (level_or_ahead & ~chunk.seen).astype(jnp.int32)
+    kept, unseen = jax.lax.reduce(both, (jnp.int32(0),) * 2, lambda a, b: (a[0] + b[0], a[1] + b[1]), (1,))
+    ranks = jnp.stack([kept - 1, jnp.where(chunk.seen[cells], MISS, unseen - 1)])
+    return sharding.replicated(jnp.where(targets[None] < 0, MISS, ranks)), finite
 
 
-@partial(jax.jit, static_argnums=3)
+@partial(jit_model, in_a_lane=True)
 def _top(
-    scores: Float[Array, "chunk items"],
-    hidden: Bool[Array, "chunk items"],
-    allowed: Bool[Array, " items"],
     k: int,
-) -> tuple[Float[Array, "chunk k"], Int[Array, "chunk k"]]:
-    return jax.lax.top_k(jnp.where(allowed[None] & ~hidden, scores, -jnp.inf), k)
+    table: Any,
+    counts: Float[Array, " items"],
+    chunk: _Chunk,
+    exclude_seen: Bool[Array, ""],
+    allowed: Bool[Array, " items"],
+) -> tuple[tuple[Float[Array, "chunk k"], Int[Array, "chunk k"]], Bool[Array, ""]]:
+    scores, finite = _scores(table, counts, chunk)
+    scores = jnp.where(allowed[None] & ~(chunk.seen & exclude_seen), scores, -jnp.inf)
+    rows, n_items = scores.shape
+    if n_items < 8 * k * GROUP:
+        return jax.lax.top_k(scores, k), finite
+    # The best k items lie in the k groups with the best maxima, and maxima are far cheaper than top_k.
+    whole = n_items - n_items % GROUP
+    maxima = jax.lax.optimization_barrier(scores[:, :whole]).reshape(rows, -1, GROUP).max(2)
+    groups = jnp.sort(jax.lax.top_k(maxima, k)[1])
+    items = (groups[:, :, None] * GROUP + jnp.arange(GROUP)[None, None]).reshape(rows, -1)
+    items = jnp.concatenate([items, jnp.tile(jnp.arange(whole, n_items), (rows, 1))], axis=1)
+    best, places = jax.lax.top_k(jnp.take_along_axis(scores, items, 1), k)
+    return (best, jnp.take_along_axis(items, places, 1)), finite

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
-from jaxtyping import Array, Bool, Float, Int, Shaped
+from jaxtyping import Float, Int, Shaped
 
 from nssr_jax import store
 from nssr_jax.catalogue import Catalogue
@@ -109,7 +109,7 @@ class Recommender:
         if unknown:
             raise ValueError(f"the model does not know the item {unknown[0]!r}")
         unit = self._unit_vectors
-        cosines = Scorer(lambda one: jnp.asarray(unit[one.values] @ unit.T), len(unit))
+        cosines = Scorer(lambda one: unit[one.values] @ unit.T, None, self.scorer.counts)
         (items,), (scores,) = top_items(cosines, histories, k, True, self.catalogue.allowed(**filters))
         return self._list(items, scores, [], False)
 
@@ -169,13 +169,8 @@ class Recommender:
         return self.scorer_with(self._device_weights)
 
     def scorer_with(self, weights: Weights) -> Scorer:
-        """Scores of all items for histories of indices; event counts for an empty history."""
         counts = jnp.asarray(self.catalogue.counts, np.float32)
-
-        def scores(histories: Sequences) -> Float[Array, "histories items"]:
-            return _fall_back(self.model.scores(weights, histories), histories.lengths == 0, counts)
-
-        return Scorer(scores, len(self.catalogue))
+        return Scorer(partial(self.model.queries, weights), weights.get("items"), counts)
 
     @cached_property
     def _device_weights(self) -> Weights:
@@ -224,10 +219,3 @@ def load(folder: str | os.PathLike[str]) -> Recommender:
         )
     weights = unflatten_dict(arrays, sep=".")["weights"]
     return Recommender(model, weights, catalogue, users, facts["exclude_seen"], facts["epochs"])
-
-
-@jax.jit
-def _fall_back(
-    scores: Float[Array, "n columns"], empty: Bool[Array, " n"], counts: Float[Array, " items"]
-) -> Float[Array, "n items"]:
-    return jnp.where(empty[:, None], counts[None], scores[:, : len(counts)])  # a mesh may add spare items

@@ -20,7 +20,7 @@ from filelock import FileLock
 import streamgraph as sg
 
 VERSION = 1
-OURS = re.compile(r"\.?nssr-[a-z]+(-[0-9a-f]{16}.*|\.json(\.\w+\.unfinished)?|\.lock)")
+OURS = re.compile(r"\.?nssr-[a-z]+(-[0-9a-f]{16}(\.orbax.*)?|\.json(\.\w+\.unfinished)?|\.lock)")
 
 
 def require_ours(folder: Path) -> None:

@@ -4,6 +4,7 @@ Peers' environments import this file, so it uses the standard library alone.
 """
 
 import json
+import os
 import resource
 import statistics
 import subprocess
@@ -40,10 +41,11 @@ def worker(python: str | Path, function: str, job: dict[str, Any]) -> Iterator[I
     """An iterator of a worker's reports; the worker runs only while its next one is awaited."""
     # Last on the path: the folder may be a site-packages whose libraries the peer must not see first.
     root = str(Path(__file__).parents[2])
+    environment = os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}  # the workers may share a GPU
     module = function.rpartition(".")[0]
     start = f"import sys; sys.path.append({root!r}); import {module}; {function}(**{job!r})"
     with subprocess.Popen(
-        [python, "-c", start], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        [python, "-c", start], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
     ) as child:
 
         def reports() -> Iterator[dict[str, Any]]:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any, ClassVar, Self
 
-from jaxtyping import Array, Float
+import numpy as np
+from jaxtyping import Float
 
 from nssr_jax.data.log import Log
 from nssr_jax.data.sequences import Sequences
@@ -30,5 +31,5 @@ class Model(ABC):
         return cls(**settings)
 
     @abstractmethod
-    def scores(self, weights: Weights, histories: Sequences) -> Float[Array, "histories items"]:
-        """Every item's score as the next of each history."""
+    def queries(self, weights: Weights, histories: Sequences) -> Float[np.ndarray, "histories dim"]:
+        """Vectors to score the item table `weights["items"]` with; without a table, the scores themselves."""

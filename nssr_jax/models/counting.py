@@ -3,9 +3,8 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
 from nssr_jax.data.log import DAY, Log
 from nssr_jax.data.sequences import Sequences, ranges
@@ -27,8 +26,8 @@ class Pop(CountingModel):
     def count(self, log: Log) -> Weights:
         return {"bias": log.item_counts().astype(np.float32)}
 
-    def scores(self, weights: Weights, histories: Sequences) -> Float[Array, "histories items"]:
-        return jnp.asarray(_biases(weights, histories))
+    def queries(self, weights: Weights, histories: Sequences) -> Float[np.ndarray, "histories items"]:
+        return _biases(weights, histories)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +52,7 @@ class BuyAgain(CountingModel):
     def count(self, log: Log) -> Weights:
         return {"bias": _tie_breaks(log)}
 
-    def scores(self, weights: Weights, histories: Sequences) -> Float[Array, "histories items"]:
+    def queries(self, weights: Weights, histories: Sequences) -> Float[np.ndarray, "histories items"]:
         scores = _biases(weights, histories)
         cells = histories.owners(), histories.values
         scores[cells] = 0
@@ -61,7 +60,7 @@ class BuyAgain(CountingModel):
             scores, cells, (1 - (histories.ages() + 1) / (histories.lengths[cells[0]] + 1)).astype(np.float32)
         )
         np.add.at(scores, cells, 1)
-        return jnp.asarray(scores)
+        return scores
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,13 +77,13 @@ class Transitions(CountingModel):
         offsets = np.searchsorted(sources, np.arange(log.n_items + 1))
         return {"bias": _tie_breaks(log), "offsets": offsets, "targets": targets, "counts": counts}
 
-    def scores(self, weights: Weights, histories: Sequences) -> Float[Array, "histories items"]:
+    def queries(self, weights: Weights, histories: Sequences) -> Float[np.ndarray, "histories items"]:
         offsets, targets, counts = (np.asarray(weights[name]) for name in ("offsets", "targets", "counts"))
         scores, last = _biases(weights, histories), histories.last(1)
         degrees = offsets[last.values + 1] - offsets[last.values]
         edges = ranges(offsets[last.values], degrees)
         scores[np.repeat(last.owners(), degrees), targets[edges]] += counts[edges]
-        return jnp.asarray(scores)
+        return scores
 
 
 def _biases(weights: Weights, histories: Sequences) -> Float[np.ndarray, "histories items"]:

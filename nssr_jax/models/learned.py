@@ -16,7 +16,6 @@ from nssr_jax.data.log import Log
 from nssr_jax.data.packing import lay_out, pack
 from nssr_jax.data.sequences import Sequences
 from nssr_jax.devices import jit_model, piece_rows
-from nssr_jax.losses import EXACT
 from nssr_jax.models.base import Model, Weights, require_number
 from nssr_jax.nn.batch import Batch
 from nssr_jax.nn.noise import Noise
@@ -24,6 +23,7 @@ from nssr_jax.nn.transformer import EMBEDDING_INIT
 from streamgraph.model import require_count
 
 PIECES_A_CALL = 8
+MAX_PIECE_ROWS = 32  # more would be mostly empty for one chunk of users
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,9 +106,10 @@ class LearnedModel(Model):
         filled = np.flatnonzero(histories.lengths)
         recent = histories.last(self.max_len).take(filled)
         starts, rows = pack(recent.lengths, self.max_len)
-        # Two shapes serve every call, so nothing compiles again for a new length or number of histories.
-        rows_a_piece = piece_rows(self.max_len)
-        shape = (1, 1, self.max_len) if rows <= 4 else (PIECES_A_CALL, rows_a_piece, self.max_len)
+        # Three shapes serve every call, so nothing compiles again for a new length or number of histories.
+        rows_a_piece = min(piece_rows(self.max_len), MAX_PIECE_ROWS * sharding.size())
+        pieces = 1 if rows <= 2 * rows_a_piece else PIECES_A_CALL
+        shape = (pieces, 1 if rows == 1 else rows_a_piece, self.max_len)
         calls = -(-rows // (shape[0] * shape[1]))
         cells_a_call = shape[0] * shape[1] * shape[2]
         cells = lay_out(recent, starts, calls * cells_a_call).reshape(3, calls, *shape)
@@ -123,9 +124,6 @@ class LearnedModel(Model):
         """Likewise, for one history a row, padded on the left with -1."""
         return jnp.where(items[:, -1:] >= 0, self.encode(weights, Batch.padded(items))[:, -1], 0)
 
-    def scores(self, weights: Weights, histories: Sequences) -> Float[Array, "histories items"]:
-        return _dot(self.queries(weights, histories), weights["items"])
-
 
 @partial(jax.jit, static_argnums=(0, 1))
 def _initial_weights(model: LearnedModel, n_items: int, seed: Int[Array, ""]) -> Weights:
@@ -139,8 +137,3 @@ def _encode_pieces(
     model: LearnedModel, weights: Weights, cells: Int[Array, "3 pieces rows width"]
 ) -> Float[Array, "pieces rows width dim"]:
     return sharding.replicated(jax.lax.map(partial(model.encode, weights), Batch(*sharding.by_rows(cells))))
-
-
-@jax.jit
-def _dot(queries: Float[Array, "n dim"], item_table: Float[Array, "items dim"]) -> Float[Array, "n items"]:
-    return jnp.matmul(queries, item_table.T, precision=EXACT)

@@ -115,6 +115,21 @@ def test_new_lengths_cutoffs_and_batch_sizes_compile_nothing(fitted, caplog):
     assert not [message for message in caplog.messages if "Compiling" in message]
 
 
+@pytest.mark.parametrize("levels", [5, 10**6], ids=["many ties", "few ties"])
+def test_a_large_catalogue_is_listed_as_a_full_sort_would(levels):
+    n_items, rng = 9001, np.random.default_rng(0)
+    ids = np.array([f"{item:04}" for item in range(n_items)], object)
+    log = nj.Log.from_indices(np.array(["u"], object), ids, np.zeros(n_items, int), np.arange(n_items), None)
+    bias = rng.integers(levels, size=n_items).astype(np.float32)
+    bias[-1] = levels
+    fitted, order = (
+        replace(nj.fit(nj.Pop(), log), weights={"bias": bias}),
+        ids[np.argsort(-bias, kind="stable")],
+    )
+    assert fitted.recommend([order[1]], k=16, deny=[order[2]]).items == [order[0], *order[3:18]]
+    assert fitted.recommend([order[1]], allow=order[[7, 500]]).items == list(order[[7, 500]])
+
+
 def test_files_keep_ids_as_text_and_formulas_harmless(tmp_path):
     items = ["=1+1", "007", "-5", 'a",b\nc', "@x"]
     log = replace(make_log({"=u": items[:1], "0": items}), item_names={"007": "+name"})
