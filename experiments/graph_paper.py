@@ -43,10 +43,10 @@ PUBLISHED_TABLE_3 = {
     },
 }
 ISGD_SEARCH: dict[str, tuple[Any, ...]] = {
-    "factors": (10, 40, 160),
+    "factors": (2, 10, 40, 160),
     "passes": (1, 8),
-    "rate": (0.02, 0.1),
-    "regularization": (0.01, 0.1, 0.4),
+    "rate": (0.02, 0.05, 0.1),
+    "regularization": (0.001, 0.01, 0.1, 0.4),
     "ranking": ("highest", "closest"),
 }
 
@@ -155,11 +155,9 @@ def variants(request: Request) -> Result:
         ("edge_weight_li", {"min_count": 2, "exclude_seen": False}),
         ("isgd", tuned),
         ("isgd", tuned | {"exclude_seen": False}),
-        *(
-            ("isgd", {"factors": 160, "passes": 8, "regularization": 0.4, "rate": 0.1, "ranking": ranking})
-            for ranking in ISGD_SEARCH["ranking"]
-        ),
-        ("isgd", {"factors": 10, "passes": 1, "regularization": 0.01, "rate": 0.1, "ranking": "highest"}),
+        ("isgd", tuned | {"rate": 0.02}),
+        ("isgd", tuned | {"factors": 2, "rate": 0.05}),
+        ("isgd", {"factors": 160, "passes": 8, "rate": 0.1, "regularization": 0.4, "ranking": "closest"}),
     ]
     reports = sg.prequential(
         [sg.create(name, **change) for name, change in changes], stream.events, WARMUP, CUTOFFS
@@ -197,7 +195,10 @@ def _isgd_trials(request: Request, stream: streams.Stream) -> list[Row]:
         warmup, trials = stream.events[: int(WARMUP * len(stream.events))], []
         for values in product(*ISGD_SEARCH.values()):
             settings = dict(zip(ISGD_SEARCH, values, strict=True))
-            hit_rate = sg.prequential(sg.ISGD(**settings), warmup, 0.5, [10]).hit_rate[10]
+            try:
+                hit_rate = sg.prequential(sg.ISGD(**settings), warmup, 0.5, [10]).hit_rate[10]
+            except FloatingPointError:
+                hit_rate = 0
             print(f"isgd on the warm-up: {_listed(settings)}: {hit_rate:.4f}", file=sys.stderr)
             trials.append({"model": "isgd", "exclude_seen": True, "hit@10": hit_rate} | settings)
         return {"trials": sorted(trials, key=lambda trial: -trial["hit@10"])}

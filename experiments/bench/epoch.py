@@ -140,7 +140,9 @@ def _job(
 def epoch(request: Request) -> Result:
     """Seconds an epoch and to rank all users, beside RecTools' SASRec."""
     ours = request.choose(OURS)
-    result = race(request.dataset, {}, [*ours, RECTOOLS], rounds=5, then_rank=True)
+    result = race(
+        request.dataset, {}, [*ours, RECTOOLS], rounds=5 if request.dataset == "ml-1m" else 3, then_rank=True
+    )
     rows, peer = [result.row(name) for name in result.epochs], result.after[RECTOOLS]["top_seconds"]
     for row in rows:
         after = result.after[row["model"]]
@@ -162,7 +164,7 @@ def torch(request: Request) -> Result:
     """Seconds an epoch beside plain PyTorch forms of the same models."""
     ours = request.choose(OURS)
     result = race(
-        request.dataset, {}, [*ours, *(twin for twin in TORCH if TORCH[twin]["name"] in ours)], rounds=5
+        request.dataset, {}, [*ours, *(twin for twin in TORCH if TORCH[twin]["name"] in ours)], rounds=3
     )
     columns = {"model": "", "s/epoch": ".2f", "spread": ".2f", "times_best_torch": ".1f", "compile_s": ".1f"}
     columns |= {"peak_GiB": ".2f", "loss": ".3f"}
