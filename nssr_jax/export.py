@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import duckdb
 import numpy as np
 
 import streamgraph as sg
@@ -56,8 +55,5 @@ def write_recommendations(
             JOIN items ON lists.item = items.position
             JOIN names ON lists.item = names.position
             ORDER BY lists.user, lists.rank"""
-        try:
-            space.connection.execute(f"COPY ({query}) TO {literal(unfinished)} ({FORMATS[suffix]})")
-        except duckdb.IOException as error:
-            raise OSError(f"could not write {path}: {str(error).splitlines()[0]}") from None
+        space.connection.execute(f"COPY ({query}) TO {literal(unfinished)} ({FORMATS[suffix]})")
     return len(user)

@@ -26,10 +26,10 @@ class ISGD(StreamModel):
     def __init__(
         self,
         *,
-        factors: int = 40,
+        factors: int = 10,
         passes: int = 1,
         rate: float = 0.1,
-        regularization: float = 0.1,
+        regularization: float = 0.01,
         ranking: Literal["highest", "closest"] = "highest",
         seed: int = 0,
         exclude_seen: bool | None = True,

@@ -16,7 +16,6 @@ from nssr_jax.models.learned import LearnedModel
 from nssr_jax.nn.batch import Batch
 from nssr_jax.nn.noise import Noise
 from nssr_jax.nn.transformer import Transformer
-from streamgraph.model import require_count
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,8 +26,6 @@ class AttentionModel(LearnedModel):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_count("blocks", self.blocks)
-        require_count("heads", self.heads)
         if self.dim % self.heads:
             raise ValueError(f"dim ({self.dim}) must be a multiple of heads ({self.heads})")
 
@@ -92,10 +89,6 @@ class SASRec(AttentionModel):
     name = "sasrec"
     initial_h = 1.0
     negatives: int = 1
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_count("negatives", self.negatives)
 
     def candidates(
         self, targets: Int[Array, "rows width"], n_items: Int[Array, ""], noise: Noise

@@ -22,6 +22,14 @@ from nssr_jax.nn.noise import Noise
 from nssr_jax.nn.transformer import EMBEDDING_INIT
 from streamgraph.model import require_count
 
+SIZE_LIMITS = {
+    "dim": 4096,
+    "max_len": 16_384,
+    "batch_size": 10**9,
+    "blocks": 64,
+    "heads": 64,
+    "negatives": 65_536,
+}
 PIECES_A_CALL = 8
 MAX_PIECE_ROWS = 32  # more would be mostly empty for one chunk of users
 
@@ -45,8 +53,10 @@ class LearnedModel(Model):
     penalty: float = 0.0
 
     def __post_init__(self) -> None:
-        for name in ("dim", "max_len", "batch_size"):
-            require_count(name, getattr(self, name))
+        for name, limit in SIZE_LIMITS.items():
+            require_count(name, size := getattr(self, name, 1))
+            if size > limit:
+                raise ValueError(f"{name} must be at most {limit:,}, not {size:,}")
         require_number("dropout", self.dropout, below=1)
         require_number("learning_rate", self.learning_rate, zero=False)
         require_number("weight_decay", self.weight_decay)

@@ -104,11 +104,10 @@ def fit(
     weights = _starting_weights(model, train, seed, warm_start)
     reached, checkpoints = Progress(trainer.initial_state(weights), 0, weights, 0, None), None
     if checkpoint is not None:
+        logs = [train, valid.history, valid.targets] if valid else [train]
         run = asdict(model) | {
             "model": model.name,
-            "data": [
-                log.fingerprint() for log in ([train, valid.history, valid.targets] if valid else [train])
-            ],
+            "data": [log.fingerprint() for log in logs],
             "seed": seed,
             "exclude_seen": exclude_seen,
             # The last epoch is always validated, so a longer run is the same one only if every epoch is.
@@ -159,9 +158,8 @@ def _starting_weights(model: LearnedModel, train: Log, seed: int, warm_start: Re
     if warm_start is None:
         return fresh
     encoder = warm_start.weights.get("encoder")
-    if warm_start.model.name != model.name or jax.tree.map(np.shape, encoder) != jax.tree.map(
-        np.shape, fresh["encoder"]
-    ):
+    same_sizes = jax.tree.map(np.shape, encoder) == jax.tree.map(np.shape, fresh["encoder"])
+    if warm_start.model.name != model.name or not same_sizes:
         raise ValueError(f"a warm start needs the same model and sizes as {warm_start.model}")
     rows = warm_start.catalogue.index_of(train.item_ids)
     if (rows < 0).all():

@@ -97,6 +97,8 @@ def test_no_array_has_positions_times_items():
     [
         {"dim": 0},
         {"dim": 2.5},
+        {"dim": 10**6},
+        {"blocks": 0},
         {"heads": 3},
         {"dropout": 1},
         {"learning_rate": float("nan")},

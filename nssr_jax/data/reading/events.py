@@ -102,7 +102,7 @@ def read_events(tables: list[Table], options: ReadOptions, space: Workspace) -> 
     stage = _Stage(options, space)
     for table in tables:
         stage.add(table)
-    _keep_complete_rows(stage)
+    _keep_complete_rows(stage, len(tables))
     left_out = {reason: count for reason, count in stage.left_out.items() if count}
     if stage.rows == sum(left_out.values()):
         nothing, no_ids = np.zeros(0, int), np.zeros(0, object)
@@ -140,10 +140,12 @@ def commonest_names(space: Workspace, rows: str, locate: Callable[[str], str]) -
     return dict(space.connection.execute("FROM names").fetchall())
 
 
-def _keep_complete_rows(stage: _Stage) -> None:
+def _keep_complete_rows(stage: _Stage, files: int) -> None:
     """Make the view `events`, and count the staged rows that it leaves out."""
     space, options = stage.space, stage.options
-    user, item = (id_sql(space, role, partial(stage.locate, role), stage.notes) for role in ("user", "item"))
+    user, item = (
+        id_sql(space, role, partial(stage.locate, role), stage.notes, files) for role in ("user", "item")
+    )
     drop = [options.drop_items] if isinstance(options.drop_items, str) else options.drop_items
     dropped = [literal(as_id(value)) for value in drop]
     header = f"user_id = {literal(stage.columns['user'])} AND item_id = {literal(stage.columns['item'])}"

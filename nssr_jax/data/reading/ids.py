@@ -27,15 +27,18 @@ def check_column(space: Workspace, rows: str, role: str, locate: Callable[[str],
             raise ValueError(f"{locate(found[0])}: {error}") from None
 
 
-def id_sql(space: Workspace, role: str, locate: Callable[[str], str], notes: list[str]) -> str:
+def id_sql(space: Workspace, role: str, locate: Callable[[str], str], notes: list[str], files: int) -> str:
     """SQL for the ids in the staged column `role`, NULL where there is none."""
     space.connection.execute(f"CREATE OR REPLACE TABLE seen AS SELECT DISTINCT {role}_id AS id FROM staged")
     check_column(space, "FROM seen", role, locate)
     is_null_word = f"id IN ({', '.join(map(literal, NULL_WORDS))})"
+    # Of several files, only those with a gap in the column will have had it saved as floats.
+    whole_float = literal(r"-?\d+\.0" if files == 1 else r"-?\d+(\.0)?")
     null_words, all_coded, all_floats, rounded = space.row(
         f"SELECT list(id ORDER BY id) FILTER ({is_null_word}), "
         f"bool_and(regexp_matches(id, '\\d')) FILTER (NOT {is_null_word}), "
-        f"bool_and(regexp_full_match(id, '-?\\d+\\.0')) FILTER (NOT {is_null_word}), "
+        f"bool_or(suffix(id, '.0')) AND "
+        f"bool_and(regexp_full_match(id, {whole_float})) FILTER (NOT {is_null_word}), "
         "min(id) FILTER (regexp_full_match(id, '\\d([.,]\\d+)?[Ee]\\+\\d\\d')) FROM seen"
     )
     if rounded:
@@ -49,6 +52,6 @@ def id_sql(space: Workspace, role: str, locate: Callable[[str], str], notes: lis
         notes.append(f"took {', '.join(map(repr, null_words))} to mean no {role}")
         sql = f"CASE WHEN {sql} NOT IN ({', '.join(map(literal, null_words))}) THEN {sql} END"
     if all_floats:
-        notes.append(f"every {role} ends in .0, as when a data frame saves whole numbers: dropped it")
-        sql = f"({sql})[:-3]"
+        notes.append(f"the {role}s are whole numbers saved as floats: dropped their .0")
+        sql = f"replace({sql}, '.0', '')"
     return sql

@@ -95,4 +95,7 @@ def workspace() -> Iterator[Workspace]:
         }
         with duckdb.connect(config=config) as connection:
             connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-            yield Workspace(connection, Path(folder))
+            try:
+                yield Workspace(connection, Path(folder))
+            except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
+                raise OSError(str(error).splitlines()[0]) from None

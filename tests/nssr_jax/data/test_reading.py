@@ -91,6 +91,13 @@ def test_float_ids_are_whole_numbers_and_nan_is_nobody(read):
         nj.read_log(pd.DataFrame({"user": [2.0**60], "item": [1]}))
 
 
+def test_floats_in_one_file_match_integers_in_another(tmp_path, read):
+    assert as_dict(read("user,item\n1,a\n1.0,b\n")) == {"1": ["a"], "1.0": ["b"]}
+    read("user,item\n10,a\n", "parts/1.csv")
+    read("user,item\n10.0,b\n,c\n", "parts/2.csv")
+    assert as_dict(nj.read_log(tmp_path / "parts")) == {"10": ["a", "b"]}
+
+
 def test_null_is_a_name_among_names(read):
     assert as_dict(read("user,item\nNA,a\nbob,None\n")) == {"NA": ["a"], "bob": ["None"]}
 
