@@ -44,10 +44,9 @@ def write(folder: Path, kind: str, facts: dict[str, Any], arrays: dict[str, Any]
     arrays = {name: np.asarray(array) for name, array in arrays.items()}
     place = f"nssr-{kind}-{secrets.token_hex(8)}"
     facts = json.loads(json.dumps(facts, default=np.generic.item))
-    manifest = {
+    manifest: dict[str, Any] = {
         "version": VERSION,
         "arrays": place,
-        "sha256": _digest(facts, arrays),
         # Orbax refuses arrays without elements.
         "empty_arrays": {
             name: [array.dtype.str, array.shape] for name, array in arrays.items() if not array.size
@@ -57,6 +56,11 @@ def write(folder: Path, kind: str, facts: dict[str, Any], arrays: dict[str, Any]
     with FileLock(folder / "nssr-write.lock"):
         try:
             _orbax().save(folder.resolve() / place, {n: a for n, a in arrays.items() if a.size})
+            written = (
+                path for path in (folder / place).rglob("*") if path.is_file() and path.suffix != ".txt"
+            )
+            manifest["files"] = sorted(path.relative_to(folder).as_posix() for path in written)
+            manifest["sha256"] = _digest(manifest, folder)
             with sg.replacing(manifest_path(folder, kind)) as unfinished:
                 unfinished.write_text(json.dumps(manifest))
         except (OSError, ValueError) as error:
@@ -77,13 +81,13 @@ def read(folder: Path, kind: str) -> tuple[dict[str, Any], dict[str, np.ndarray]
     try:
         manifest = json.loads(path.read_bytes())
         is_newer = manifest["version"] > VERSION
-        if not is_newer:
+        # Checked first, because Orbax prints tracebacks from its threads when it meets a bad file.
+        if not is_newer and manifest.pop("sha256") == _digest(manifest, folder):
             arrays = orbax.restore(folder.resolve() / manifest["arrays"])
             arrays |= {
                 name: np.empty(shape, dtype) for name, (dtype, shape) in manifest["empty_arrays"].items()
             }
-            if _digest(manifest["facts"], arrays) == manifest["sha256"]:
-                return manifest["facts"], arrays
+            return manifest["facts"], arrays
     except PermissionError:
         raise
     except Exception as error:  # Orbax has no one kind of error for unreadable files
@@ -114,9 +118,10 @@ def _remove_arrays(folder: Path, chosen: Callable[[str], bool]) -> None:
             shutil.rmtree(entry, ignore_errors=True)
 
 
-def _digest(facts: dict[str, Any], arrays: dict[str, np.ndarray]) -> str:
-    digest = hashlib.sha256(json.dumps(facts, sort_keys=True).encode())
-    for name, array in sorted(arrays.items()):
-        digest.update(f"{name} {array.dtype.str} {array.shape}".encode())
-        digest.update(array.tobytes())
+def _digest(manifest: dict[str, Any], folder: Path) -> str:
+    """Of a manifest and the files that it lists."""
+    digest = hashlib.sha256(json.dumps(manifest, sort_keys=True).encode())
+    for name in manifest["files"]:
+        with (folder / name).open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()

@@ -66,6 +66,7 @@ def test_other_folders_are_left_alone(tmp_path, saved):
     assert (tmp_path / "thesis.txt").exists() and (saved / "notes").exists()
 
 
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 def test_any_damage_is_noticed_or_harmless(saved):
     noticed = 0
     for path in [path for path in saved.rglob("*") if path.is_file() and path.stat().st_size]:
