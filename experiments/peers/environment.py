@@ -1,6 +1,7 @@
 """Virtual environments for peers whose dependencies clash with ours."""
 
 import hashlib
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +12,12 @@ RECTOOLS = ("rectools[torch]==0.19.0", "torch==2.13.0")  # RecTools needs NumPy 
 
 
 def python_with(requirements: tuple[str, ...]) -> Path:
-    """The interpreter of an environment with these packages, which is made on first use."""
+    """The interpreter of an environment with these packages, which is made on first use.
+
+    NSSR_PEER_PYTHON names one to use instead, for a machine that cannot install anything.
+    """
+    if ready := os.environ.get("NSSR_PEER_PYTHON"):
+        return Path(ready)
     folder = (
         cache_folder() / "peers" / hashlib.sha256(repr((requirements, sys.version)).encode()).hexdigest()[:12]
     )

@@ -2,6 +2,7 @@
 
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -88,6 +89,25 @@ def rows_of(users: np.ndarray, items: np.ndarray, max_len: int, packed: bool) ->
     return torch.from_numpy(cells[:, :rows])
 
 
+def as_cuda_graph(step: Callable[[Tensor], None]) -> Callable[[Tensor], None]:
+    """`step` as one launch, optimiser included. The first call compiles it and records it."""
+    graph, recorded = torch.cuda.CUDAGraph(), list[Tensor]()
+
+    def replay(batch: Tensor) -> None:
+        if recorded:
+            recorded[0].copy_(batch)
+            graph.replay()
+            return
+        recorded.append(batch.clone())
+        torch.cuda.synchronize()
+        with torch.cuda.stream(stream := torch.cuda.Stream()):
+            step(recorded[0])
+        with torch.cuda.graph(graph, stream=stream):
+            step(recorded[0])
+
+    return replay
+
+
 def work(
     events: str,
     name: str,
@@ -114,35 +134,43 @@ def work(
         }
         for matrices, decay in ((True, settings["weight_decay"]), (False, 0.0))
     ]
-    optimizer = torch.optim.AdamW(groups, settings["learning_rate"], (0.9, 0.98), fused=True)
+    rate = torch.tensor(settings["learning_rate"], device=place)
+    optimizer = torch.optim.AdamW(groups, rate, (0.9, 0.98), fused=True, capturable=rate.is_cuda)
     warm_up = torch.optim.lr_scheduler.LinearLR(optimizer, 1 / 50, total_iters=50)
     loss_of = torch.compile(network, dynamic=False) if compiled else network
+    total = torch.zeros((), device=place)
 
+    def step(batch: Tensor) -> None:
+        ids, gram = batch[:2], None
+        if name == "nssr":
+            gram = (network.c * (table.detach().T @ table.detach())).requires_grad_()
+        else:
+            ids = torch.cat([ids, (ids[1:] + torch.randint_like(ids[1:], 1, n_items)) % n_items])
+        vectors = functional.embedding(ids, table.detach()).requires_grad_()
+        summed = loss_of(vectors, batch[2], batch[3], gram)
+        (summed / batch[3].count_nonzero()).backward()
+        total.add_(summed.detach())
+        # The table's gradient by hand, into one buffer: a single pass, however large the table is.
+        if gram is None:
+            table.grad.zero_()
+        else:
+            torch.mm(table.detach(), network.c * (gram.grad + gram.grad.T), out=table.grad)
+        table.grad.index_add_(0, ids.flatten(), vectors.grad.flatten(0, 2))
+        optimizer.step()
+        network.zero_grad()
+
+    take_step = as_cuda_graph(step) if compiled and rate.is_cuda else step
     positions = int(cells[3].count_nonzero())
     while True:
-        started, total = time.perf_counter(), torch.zeros((), device=place)
+        started = time.perf_counter()
+        total.zero_()
         slots = torch.arange(cells.shape[1], device=place)
         epoch = cells.new_zeros((steps, -(-len(slots) // steps), 4, settings["max_len"]))
         epoch[slots % steps, slots // steps] = cells[:, torch.randperm(len(slots))].transpose(0, 1)
         for batch in epoch.transpose(1, 2).contiguous():
-            ids, gram = batch[:2], None
-            if name == "nssr":
-                gram = (network.c * (table.detach().T @ table.detach())).requires_grad_()
-            else:
-                ids = torch.cat([ids, (ids[1:] + torch.randint_like(ids[1:], 1, n_items)) % n_items])
-            vectors = functional.embedding(ids, table.detach()).requires_grad_()
-            summed = loss_of(vectors, batch[2], batch[3], gram)
-            (summed / batch[3].count_nonzero()).backward()
-            total += summed.detach()
-            # The table's gradient by hand, into one buffer: a single pass, however large the table is.
-            if gram is None:
-                table.grad.zero_()
-            else:
-                torch.mm(table.detach(), network.c * (gram.grad + gram.grad.T), out=table.grad)
-            table.grad.index_add_(0, ids.flatten(), vectors.grad.flatten(0, 2))
-            optimizer.step()
-            warm_up.step()
-            network.zero_grad()
+            take_step(batch)
+            if warm_up.last_epoch < warm_up.total_iters:
+                warm_up.step()
         loss = float(total) / positions
         seconds = time.perf_counter() - started
         hand_over(
