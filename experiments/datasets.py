@@ -98,6 +98,9 @@ def load(name: str) -> Dataset:
     if name == "beauty":  # its publishers filtered it already
         log = nj.read_log(fetch(BEAUTY), progress=False)
         return Dataset(name, "Amazon Beauty", log, {"max_len": 50, "dropout": 0.5})
+    if name == "beauty-5core":
+        log = nj.read_log(data_folder() / "amazon-beauty/beauty_5core.tsv.gz", progress=False)
+        return Dataset(name, "Amazon Beauty 5-core", log, {"max_len": 50, "dropout": 0.5})
     if name in LOCAL:
         title, path, settings = LOCAL[name]
         return Dataset(name, title, nj.read_log(data_folder() / path, progress=False).filter(5), settings)
