@@ -20,6 +20,10 @@ from .models import MODELS as MODELS
 from .models.attention import NSSR as NSSR
 from .models.attention import SASRec as SASRec
 from .models.base import Model as Model
+from .models.baselines import BPRMF as BPRMF
+from .models.baselines import FPMC as FPMC
+from .models.baselines import Caser as Caser
+from .models.baselines import GRU4Rec as GRU4Rec
 from .models.counting import Pop as Pop
 from .recommender import Recommendation as Recommendation
 from .recommender import Recommender as Recommender

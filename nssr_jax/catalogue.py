@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Bool, Int, Shaped
 
 from nssr_jax.data.log import DAY, Log, as_id
-from nssr_jax.data.sequences import Sequences
+from nssr_jax.data.sequences import Histories, Sequences
 from nssr_jax.models.base import require_number
 
 
@@ -44,21 +44,21 @@ class Catalogue:
         """Each id's row in the item table, or -1."""
         return np.array([self._indices.get(item, -1) for item in ids], np.int32)
 
-    def encode(self, histories: Iterable[Iterable[Any]]) -> tuple[Sequences, list[list[str]]]:
+    def encode(self, histories: Iterable[Iterable[Any]]) -> tuple[Histories, list[list[str]]]:
         """Histories of raw ids as indices, and the unknown ids left out of each."""
         known, ids = self._indices, [as_ids(history) for history in histories]
         indices = self.index_of(item for history in ids for item in history)
-        encoded = Sequences(indices, np.array([len(history) for history in ids], int))
+        encoded = Histories.anonymous(Sequences(indices, np.array([len(history) for history in ids], int)))
         if (indices >= 0).all():
             return encoded, [[] for _ in ids]
         return encoded.where(indices >= 0), [
             [item for item in history if item not in known] for history in ids
         ]
 
-    def histories_of(self, log: Log) -> Sequences:
+    def histories_of(self, log: Log) -> Histories:
         """A log's histories in these indices, less the items that are not here."""
         indices = self.index_of(log.item_ids)[log.histories.values]
-        return Sequences(indices, log.histories.lengths).where(indices >= 0)
+        return Histories.anonymous(Sequences(indices, log.histories.lengths), log.times).where(indices >= 0)
 
     def allowed(
         self, allow: Iterable[Any] | None = None, deny: Iterable[Any] = (), active_days: float | None = None

@@ -78,7 +78,7 @@ def _row(fitted: Recommender, ranking: Ranking, holdout: Holdout, ks: list[int])
     row: dict[str, Any] = {"model": fitted.model.name, "exclude_seen": exclude_seen}
     row |= ranking.metrics(ks, exclude_seen) | {"cold_users": holdout.cold_users}
     scored = np.flatnonzero(holdout.targets.histories.lengths)
-    items, scores = fitted.top(fitted.catalogue.histories_of(holdout.history).take(scored), max(ks))
+    items, scores = fitted.top(fitted.histories_of(holdout.history).take(scored), max(ks))
     ranks, repeated = ranking.ranks[exclude_seen], ranking.repeated()
     row["repeat_share"] = float(repeated.mean())
     for k in ks:

@@ -24,9 +24,14 @@ def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
-def piece_rows(width: int) -> int:
+def fence(arrays: Result) -> Result:
+    """Make the compiler store these: on a CPU, loops fused across such places do not vectorise."""
+    return jax.lax.optimization_barrier(arrays) if on_cpu() else arrays
+
+
+def piece_rows(width: int, cpu_cells: int) -> int:
     """How many packed rows to compute at a time."""
-    return sharding.size() * max(1, (CPU_PIECE_CELLS if on_cpu() else ACCELERATOR_PIECE_CELLS) // width)
+    return sharding.size() * max(1, (cpu_cells if on_cpu() else ACCELERATOR_PIECE_CELLS) // width)
 
 
 def lanes() -> int:

@@ -68,7 +68,7 @@ def rank(recommender: Recommender, holdout: Holdout, *, mesh: Mesh | None = None
     targets = Sequences(
         recommender.catalogue.index_of(holdout.targets.item_ids)[distinct.values], distinct.lengths
     )
-    histories = recommender.catalogue.histories_of(holdout.history).take(users)
+    histories = recommender.histories_of(holdout.history).take(users)
     with sharding.using(mesh):
         scorer = (
             recommender.scorer

@@ -4,8 +4,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
+from nssr_jax.devices import fence
+
 # The Gram terms nearly cancel the positive ones, so accelerators must not round them to TF32 or bfloat16.
 EXACT = jax.lax.Precision.HIGHEST
+FEW_ROWS = 8192
+MAX_LOGITS = 2**26
 
 
 def non_sampling_loss(
@@ -58,7 +62,7 @@ def gram_loss(
 
 @jax.custom_jvp
 def _gram(rows: Float[Array, "n dim"]) -> Float[Array, "dim dim"]:
-    return jnp.matmul(rows.T, rows, precision=EXACT)
+    return jnp.matmul(fence(rows.T) if len(rows) < FEW_ROWS else rows.T, rows, precision=EXACT)
 
 
 @_gram.defjvp
@@ -66,6 +70,26 @@ def _gram_derivative(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Arr
     """By symmetry the gradient takes one product, not two."""
     half = jnp.matmul(tangents[0].T, primals[0], precision=EXACT)
     return _gram(primals[0]), half + half.T
+
+
+def log_partition(
+    queries: Float[Array, "*batch dim"], item_table: Float[Array, "items dim"]
+) -> Float[Array, "*batch"]:
+    """The log of each position's summed exp(score) over all items: less the target's score, the softmax loss.
+
+    It holds about `MAX_LOGITS` scores at a time, or one position's, also while it is differentiated.
+    """
+
+    def one(query: Float[Array, " dim"]) -> Float[Array, ""]:
+        return jax.nn.logsumexp(query @ item_table.T)
+
+    flat, chunk = queries.reshape(-1, queries.shape[-1]), max(1, MAX_LOGITS // len(item_table))
+    sums = (
+        jax.vmap(one)(flat)
+        if len(flat) <= chunk
+        else jax.lax.map(jax.checkpoint(one), flat, batch_size=chunk)
+    )
+    return sums.reshape(queries.shape[:-1])
 
 
 def sampled_bce_loss(
@@ -77,5 +101,5 @@ def sampled_bce_loss(
     """SASRec's binary cross-entropy: each position's target against its sampled negatives."""
     queries = jnp.where(mask[..., None], queries, 0)
     positives = jax.nn.softplus(-(queries * target_vectors).sum(-1))
-    negatives = jax.nn.softplus((queries[None] * negative_vectors).sum(-1)).sum(0)
+    negatives = jax.nn.softplus(jnp.einsum("...d,n...d->n...", queries, negative_vectors)).sum(0)
     return jnp.where(mask, positives + negatives, 0).sum()

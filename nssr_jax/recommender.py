@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -15,8 +15,8 @@ from jaxtyping import Float, Int, Shaped
 
 from nssr_jax import store
 from nssr_jax.catalogue import Catalogue
-from nssr_jax.data.log import as_id
-from nssr_jax.data.sequences import Sequences
+from nssr_jax.data.log import Log, as_id
+from nssr_jax.data.sequences import Histories, Sequences
 from nssr_jax.models import MODELS
 from nssr_jax.models.attention import AttentionModel
 from nssr_jax.models.base import Model, Weights
@@ -44,13 +44,15 @@ class Users:
     """The training histories."""
 
     ids: Shaped[np.ndarray, " users"]
-    histories: Sequences
+    histories: Histories
 
-    def history_of(self, user: Any) -> Sequences:
+    def history_of(self, user: Any) -> Histories:
         """A batch of one history, which is empty for a stranger."""
-        index = self._indices.get(as_id(user))
-        items = np.zeros(0, np.int32) if index is None else self.histories[index]
-        return Sequences(items, np.array([len(items)]))
+        rows = self.index_of([as_id(user)])
+        return self.histories.take(rows[rows >= 0]).padded(1)
+
+    def index_of(self, ids: Iterable[str]) -> Int[np.ndarray, " n"]:
+        return np.array([self._indices.get(user, -1) for user in ids], int)
 
     @cached_property
     def _indices(self) -> dict[str, int]:
@@ -95,7 +97,7 @@ class Recommender:
         return self._lists(*self.catalogue.encode(histories), k, options)
 
     def top(
-        self, histories: Sequences, k: int, *, exclude_seen: bool | None = None, **filters: Any
+        self, histories: Histories, k: int, *, exclude_seen: bool | None = None, **filters: Any
     ) -> tuple[Int[np.ndarray, "histories k"], Float[np.ndarray, "histories k"]]:
         """Lists as item indices and scores, for histories of indices. Unfilled places score -inf."""
         require_count("k", k)
@@ -143,7 +145,10 @@ class Recommender:
     def save(self, folder: str | os.PathLike[str], *, histories: bool = True) -> None:
         """Replace the model in `folder`. With `histories=False` it holds nothing about any user."""
         catalogue, users = self.catalogue, self.users if histories else None
-        arrays = flatten_dict({"weights": self.weights}, sep=".") | {"item_counts": catalogue.counts}
+        weights = dict(self.weights)
+        if users is None and "users" in weights:
+            weights["users"] = np.zeros_like(weights["users"][:1])
+        arrays = flatten_dict({"weights": weights}, sep=".") | {"item_counts": catalogue.counts}
         if catalogue.last_times is not None:
             arrays["item_last_times"] = catalogue.last_times
         if users is not None:
@@ -158,6 +163,17 @@ class Recommender:
             "user_ids": None if users is None else users.ids.tolist(),
         }
         store.write(Path(folder), "model", facts, arrays)
+
+    def histories_of(self, log: Log) -> Histories:
+        """A log's histories in this recommender's indices, less the items that it does not know."""
+        histories = self.catalogue.histories_of(log)
+        return (
+            replace(histories, users=self.user_rows(log.user_ids)) if "users" in self.weights else histories
+        )
+
+    def user_rows(self, ids: Shaped[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
+        """Each user's row among the training users, or -1."""
+        return np.full(len(ids), -1) if self.users is None else self.users.index_of(ids)
 
     def known_users(self) -> Users:
         if self.users is None:
@@ -186,7 +202,7 @@ class Recommender:
         return self.model
 
     def _lists(
-        self, histories: Sequences, unknown: list[list[str]], k: int, options: dict
+        self, histories: Histories, unknown: list[list[str]], k: int, options: dict
     ) -> list[Recommendation]:
         return list(
             map(self._list, *self.top(histories, k, **options), unknown, (histories.lengths == 0).tolist())
@@ -214,8 +230,9 @@ def load(folder: str | os.PathLike[str]) -> Recommender:
     catalogue = Catalogue(ids, arrays["item_counts"], arrays.get("item_last_times"), facts["item_names"])
     users = None
     if facts["user_ids"] is not None:
+        histories = Histories.anonymous(Sequences(arrays["history_items"], arrays["history_lengths"]))
         users = Users(
-            np.array(facts["user_ids"], object), Sequences(arrays["history_items"], arrays["history_lengths"])
+            np.array(facts["user_ids"], object), replace(histories, users=np.arange(len(histories)))
         )
     weights = unflatten_dict(arrays, sep=".")["weights"]
     return Recommender(model, weights, catalogue, users, facts["exclude_seen"], facts["epochs"])

@@ -5,6 +5,11 @@ import nssr_jax as nj
 
 # One small shape, so that the tests share compilations.
 SMALL = {"dim": 16, "max_len": 12, "learning_rate": 0.01}
+LEARNED = (
+    nj.NSSR(**SMALL, negative_weight=0.1),
+    nj.SASRec(**SMALL, negatives=3),
+    *(kind(**SMALL) for kind in (nj.BPRMF, nj.FPMC, nj.GRU4Rec, nj.Caser)),
+)
 
 
 def make_log(histories, times=None, catalogue=()):
@@ -31,6 +36,12 @@ def ring_log(users=120, items=30, seed=0):
             for user, (first, n) in enumerate(walks)
         }
     )
+
+
+def random_weights(model, n_items=20):
+    rng = np.random.default_rng(0)
+    shapes = jax.eval_shape(lambda: model.initial_weights(n_items, 3, 0))
+    return jax.tree.map(lambda leaf: jax.numpy.asarray(rng.normal(0, 0.5, leaf.shape), float), shapes)
 
 
 def same_weights(first, second):

@@ -73,8 +73,15 @@ class Settings:
     dropout: Annotated[float | None, Option(help="From 0 to under 1.")] = None
     learning_rate: Annotated[float | None, Option(help="AdamW's rate.")] = None
     batch_size: Annotated[int | None, Option(help="Histories a step.")] = None
-    negative_weight: Annotated[float | None, Option(help="NSSR's c.")] = None
-    negatives: Annotated[int | None, Option(help="SASRec's negatives a position.")] = None
+    weight_decay: Annotated[float | None, Option(help="AdamW's decay.")] = None
+    loss: Annotated[str | None, Option(help="In place of the model's own, such as softmax.")] = None
+    negative_weight: Annotated[float | None, Option(help="The non-sampling loss's c.")] = None
+    negatives: Annotated[int | None, Option(help="A sampled loss's negatives a position.")] = None
+    positions: Annotated[bool | None, Option("--positions/--no-positions", help="Position embeddings.")] = (
+        None
+    )
+    residual: Annotated[bool | None, Option("--residual/--no-residual", help="Residual connections.")] = None
+    layer_norm: Annotated[bool | None, Option("--layer-norm/--no-layer-norm", help="Layer norms.")] = None
 
 
 def given(group: Any) -> dict[str, Any]:

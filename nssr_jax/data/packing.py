@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Int
 
-from nssr_jax.data.sequences import Sequences, ranges
+from nssr_jax.data.sequences import Histories, ranges
 
 
 class Packing(NamedTuple):
@@ -49,13 +49,12 @@ def pack(lengths: Int[np.ndarray, " sequences"], width: int) -> Packing:
 
 
 def lay_out(
-    sequences: Sequences, starts: Int[np.ndarray, " sequences"], size: int
-) -> Int[np.ndarray, "3 size"]:
-    """The items, positions and segments of `size` cells; all three are 0 in padding."""
-    cells = np.zeros((3, size), np.int32)
-    filled = ranges(starts, sequences.lengths)
-    for plane, values in zip(
-        cells, (sequences.values, sequences.ages(), sequences.owners() + 1), strict=True
-    ):
+    histories: Histories, starts: Int[np.ndarray, " histories"], size: int
+) -> Int[np.ndarray, "5 size"]:
+    """The items, positions, segments, users and gaps of `size` cells; all are 0 in padding."""
+    owners = histories.owners()
+    planes = histories.values, histories.ages(), owners + 1, histories.users[owners], histories.gaps
+    cells, filled = np.zeros((len(planes), size), np.int32), ranges(starts, histories.lengths)
+    for plane, values in zip(cells, planes, strict=True):
         plane[filled] = values
     return cells

@@ -1,10 +1,13 @@
 """Many integer sequences in two flat arrays, so that nothing loops over users in Python."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from jaxtyping import Bool, Int
+
+GAPS = 32
 
 
 def ranges(starts: Int[np.ndarray, " n"], lengths: Int[np.ndarray, " n"]) -> Int[np.ndarray, " total"]:
@@ -54,19 +57,47 @@ class Sequences:
         """How many values follow each one in its sequence."""
         return np.repeat(self.ends - 1, self.lengths) - np.arange(len(self.values))
 
-    def take(self, indices: Int[np.ndarray, " n"]) -> "Sequences":
+    def take(self, indices: Int[np.ndarray, " n"]) -> Self:
         lengths = self.lengths[indices]
-        return Sequences(self.values[ranges(self.starts[indices], lengths)], lengths)
+        return self._part(ranges(self.starts[indices], lengths), lengths, indices)
 
-    def where(self, keep: Bool[np.ndarray, " events"]) -> "Sequences":
+    def where(self, keep: Bool[np.ndarray, " events"]) -> Self:
         """The same sequences with only some of their values."""
-        return Sequences(self.values[keep], np.bincount(self.owners()[keep], minlength=len(self)))
+        return self._part(keep, np.bincount(self.owners()[keep], minlength=len(self)), slice(None))
 
-    def last(self, count: int) -> "Sequences":
+    def last(self, count: int) -> Self:
         """The last `count` values of each sequence."""
         lengths = np.minimum(self.lengths, count)
-        return Sequences(self.values[ranges(self.ends - lengths, lengths)], lengths)
+        return self._part(ranges(self.ends - lengths, lengths), lengths, slice(None))
 
-    def padded(self, count: int) -> "Sequences":
-        """Followed by empty sequences, up to `count` in all."""
-        return Sequences(self.values, np.concatenate([self.lengths, np.zeros(count - len(self), int)]))
+    def _part(self, events: np.ndarray, lengths: np.ndarray, sequences: np.ndarray | slice) -> Self:
+        return type(self)(self.values[events], lengths)
+
+
+@dataclass(frozen=True, eq=False)
+class Histories(Sequences):
+    """What a model reads: items, whose they are (-1 for a stranger), and the `time_gaps` before them."""
+
+    users: Int[np.ndarray, " sequences"]
+    gaps: Int[np.ndarray, " events"]
+
+    @classmethod
+    def anonymous(cls, items: Sequences, times: Int[np.ndarray, " events"] | None = None) -> Self:
+        return cls(items.values, items.lengths, np.full(len(items), -1), time_gaps(items, times))
+
+    def padded(self, count: int) -> Self:
+        """Followed by empty histories, up to `count` in all."""
+        zeros = np.zeros(count - len(self), int)
+        return replace(self, lengths=np.append(self.lengths, zeros), users=np.append(self.users, zeros - 1))
+
+    def _part(self, events: np.ndarray, lengths: np.ndarray, sequences: np.ndarray | slice) -> Self:
+        return type(self)(self.values[events], lengths, self.users[sequences], self.gaps[events])
+
+
+def time_gaps(items: Sequences, times: Int[np.ndarray, " events"] | None) -> Int[np.ndarray, " events"]:
+    """1 plus the bits in the whole seconds since the event before, under `GAPS`; 0 if there is no telling."""
+    gaps = np.zeros(len(items.values), np.int8)
+    if times is not None:
+        gaps[1:] = np.minimum(1 + np.frexp(np.diff(times // 10**9))[1], GAPS - 1)
+        gaps[items.starts[items.lengths > 0]] = 0
+    return gaps

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, ClassVar, Self
@@ -10,7 +11,7 @@ import numpy as np
 from jaxtyping import Float
 
 from nssr_jax.data.log import Log
-from nssr_jax.data.sequences import Sequences
+from nssr_jax.data.sequences import Histories
 
 Weights = dict[str, Any]
 
@@ -19,6 +20,11 @@ def require_number(name: str, value: object, *, below: float = math.inf, zero: b
     if not isinstance(value, Real) or not 0 <= float(value) < below or (value == 0 and not zero):
         bounds = ("at least 0" if zero else "above 0") + (f" and under {below}" if below < math.inf else "")
         raise ValueError(f"{name} must be a number {bounds}, not {value!r}")
+
+
+def require_choice(name: str, value: object, choices: Iterable[str]) -> None:
+    if value not in list(choices):
+        raise ValueError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,5 +37,5 @@ class Model(ABC):
         return cls(**settings)
 
     @abstractmethod
-    def queries(self, weights: Weights, histories: Sequences) -> Float[np.ndarray, "histories dim"]:
+    def queries(self, weights: Weights, histories: Histories) -> Float[np.ndarray, "histories dim"]:
         """Vectors to score the item table `weights["items"]` with; without a table, the scores themselves."""

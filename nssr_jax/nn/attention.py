@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+from nssr_jax.devices import fence
 from nssr_jax.nn.layers import matmul, matmul_transposed, transpose
 from nssr_jax.nn.noise import Noise, dropout
 
@@ -13,7 +14,27 @@ MIN_BAND = 64
 MAX_BANDS = 4  # each is compiled separately
 
 
-def causal_attention(
+def multi_head(
+    query: Float[Array, "dim cells"],
+    key: Float[Array, "dim cells"],
+    value: Float[Array, "dim cells"],
+    heads: int,
+    visible: Bool[Array, "rows width width"],
+    rate: float,
+    noise: Noise | None,
+) -> tuple[Float[Array, "dim cells"], Float[Array, "heads rows width width"]]:
+    """The heads' attended values, joined, and their weights."""
+    rows, width, _ = visible.shape
+    by_head = (
+        part.reshape(heads, -1, rows, width).swapaxes(1, 2).reshape(heads * rows, -1, width)
+        for part in (query, key, value)
+    )
+    attended, weights = _causal_attention(next(by_head), next(by_head), next(by_head), visible, rate, noise)
+    attended = attended.reshape(heads, rows, -1, width).swapaxes(1, 2).reshape(value.shape)
+    return fence(attended), weights.reshape(heads, rows, width, width)
+
+
+def _causal_attention(
     query: Float[Array, "n dim width"],
     key: Float[Array, "n dim width"],
     value: Float[Array, "n dim width"],
@@ -32,7 +53,7 @@ def causal_attention(
     outputs, all_weights = [], []
     for first, end in pairwise([0, *range(band, width - band // 2, band), width]):
         logits = matmul(query[:, first:end], key[..., :end])
-        logits = jnp.where(jax.lax.optimization_barrier(visible[:, first:end, :end]), logits, -jnp.inf)
+        logits = jnp.where(fence(visible[:, first:end, :end]), logits, -jnp.inf)
         weights = jnp.exp(logits - jax.lax.stop_gradient(logits.max(2, keepdims=True)))
         share = 1 / weights.sum(2)
         # Normalising after the product touches dim x width numbers, not width x width.

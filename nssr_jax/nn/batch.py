@@ -10,18 +10,31 @@ class Batch(NamedTuple):
     """Rows of packed histories.
 
     `positions` count back from 0 at the end of each history. `segments` has one positive number for each
-    history, and 0 for padding.
+    history, and 0 for padding. `users` and `gaps` are those of `Histories`.
     """
 
     items: Int[Array, "*rows width"]
     positions: Int[Array, "*rows width"]
     segments: Int[Array, "*rows width"]
+    users: Int[Array, "*rows width"]
+    gaps: Int[Array, "*rows width"]
 
     @classmethod
     def padded(cls, items: Int[Array, "rows width"]) -> "Batch":
-        """From one history a row, padded on the left with -1."""
+        """From one stranger's history a row, padded on the left with -1."""
         positions = jnp.broadcast_to(jnp.arange(items.shape[1])[::-1], items.shape)
-        return cls(jnp.maximum(items, 0), positions, (items >= 0).astype(int))
+        return cls(
+            jnp.maximum(items, 0),
+            positions,
+            (items >= 0).astype(int),
+            jnp.full_like(items, -1),
+            jnp.zeros_like(items),
+        )
+
+    def reaches_back(self, lag: int) -> Bool[Array, "rows width"]:
+        """Whether the cell `lag` to the left belongs to the same history."""
+        earlier = jnp.pad(self.segments, ((0, 0), (lag, 0)))[:, : self.segments.shape[1]]
+        return (earlier == self.segments) & (self.segments > 0)
 
     def visible(self) -> Bool[Array, "rows query key"]:
         """A position sees itself and the earlier positions of its own history."""

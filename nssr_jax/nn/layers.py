@@ -8,10 +8,14 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
+from nssr_jax.devices import fence
+
+EMBEDDING_INIT = nnx.initializers.normal(0.02)
+
 
 def transpose(x: Float[Array, "*batch m n"]) -> Float[Array, "*batch n m"]:
     """A real copy: XLA's fast CPU products do not take a left operand that is a transposed view."""
-    return jax.lax.optimization_barrier(x.mT)
+    return fence(x.mT)
 
 
 @jax.custom_vjp
@@ -41,11 +45,11 @@ matmul_transposed.defvjp(
 
 
 class Linear(nnx.Module):
-    def __init__(self, dim: int, rngs: nnx.Rngs, *, bias: bool) -> None:
-        self.weight = nnx.Param(nnx.initializers.glorot_uniform()(rngs.params(), (dim, dim)))
-        self.bias = nnx.Param(jnp.zeros(dim)) if bias else None
+    def __init__(self, inputs: int, outputs: int, rngs: nnx.Rngs, *, bias: bool) -> None:
+        self.weight = nnx.Param(nnx.initializers.glorot_uniform()(rngs.params(), (outputs, inputs)))
+        self.bias = nnx.Param(jnp.zeros(outputs)) if bias else None
 
-    def __call__(self, x: Float[Array, "dim cells"]) -> Float[Array, "dim cells"]:
+    def __call__(self, x: Float[Array, "inputs cells"]) -> Float[Array, "outputs cells"]:
         y = matmul(self.weight[...], x)
         return y if self.bias is None else y + self.bias[...][:, None]
 

@@ -2,10 +2,11 @@
 
 import math
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt32
+
+from nssr_jax.devices import fence
 
 GOLDEN = np.uint32(0x9E3779B1)
 
@@ -38,6 +39,6 @@ def dropout(x: Float[Array, "*shape"], rate: float, noise: Noise | None) -> Floa
     # from hashing again for every element.
     rows = math.prod(x.shape[:-1])
     bits = noise.bits(rows + x.shape[-1])
-    by_row, by_column = jax.lax.optimization_barrier((bits[:rows].reshape(*x.shape[:-1], 1), bits[rows:]))
+    by_row, by_column = fence((bits[:rows].reshape(*x.shape[:-1], 1), bits[rows:]))
     draws = (by_row ^ jnp.broadcast_to(by_column, x.shape)) * GOLDEN
     return jnp.where(draws >= np.uint32(rate * 2**32), x * (1 / (1 - rate)), 0)

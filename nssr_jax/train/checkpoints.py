@@ -30,11 +30,14 @@ class Progress(NamedTuple):
 
 
 class Checkpoints:
-    """`run` is all that decides the result; a checkpoint of another run is refused."""
+    """`run` is all that decides the result; a checkpoint of another run is refused.
 
-    def __init__(self, folder: Path, kind: str, run: dict[str, Any]) -> None:
+    `defaults` stand in for the settings that did not exist when a checkpoint was written.
+    """
+
+    def __init__(self, folder: Path, kind: str, run: dict[str, Any], defaults: dict[str, Any]) -> None:
         store.require_ours(folder)
-        self._folder, self._kind, self._run = folder, kind, run
+        self._folder, self._kind, self._run, self._defaults = folder, kind, run, defaults
         self._due, self._saved_epoch = 0.0, 0
 
     def restore(self, fresh: Progress) -> Progress:
@@ -42,7 +45,8 @@ class Checkpoints:
         if not store.manifest_path(self._folder, self._kind).exists():
             return fresh
         facts, arrays = store.read(self._folder, self._kind)
-        if changed := [name for name, value in self._run.items() if facts["run"].get(name) != value]:
+        stored = self._defaults | facts["run"]
+        if changed := [name for name, value in self._run.items() if stored.get(name) != value]:
             raise ValueError(
                 f"the checkpoint in {self._folder} was made with other {', '.join(changed)}: use the same, "
                 "or start again without resuming"

@@ -92,7 +92,9 @@ def fit(
     if resume and checkpoint is None:
         raise ValueError("resume needs the folder of a checkpoint")
     exclude_seen = train.excludes_seen if exclude_seen is None else exclude_seen
-    blank = Recommender(model, {}, Catalogue.of(train), Users(train.user_ids, train.histories), exclude_seen)
+    blank = Recommender(
+        model, {}, Catalogue.of(train), Users(train.user_ids, train.timed_histories()), exclude_seen
+    )
     if isinstance(model, CountingModel):
         return replace(blank, weights=model.count(train))
     if not isinstance(model, LearnedModel):
@@ -114,7 +116,7 @@ def fit(
             "stopping": [patience, validate_every, epochs if validate_every > 1 else None],
             "warm_start": warm_start and hashlib.sha256(np.asarray(weights["items"]).tobytes()).hexdigest(),
         }
-        checkpoints = Checkpoints(Path(checkpoint), checkpoint_name, run)
+        checkpoints = Checkpoints(Path(checkpoint), checkpoint_name, run, asdict(type(model)()))
         reached = checkpoints.restore(reached) if resume else reached
         if reached.epoch > epochs:
             raise ValueError(
@@ -154,15 +156,21 @@ def fit(
 
 
 def _starting_weights(model: LearnedModel, train: Log, seed: int, warm_start: Recommender | None) -> Weights:
-    fresh = model.initial_weights(train.n_items, seed)
+    fresh = model.initial_weights(train.n_items, train.n_users, seed)
     if warm_start is None:
         return fresh
-    encoder = warm_start.weights.get("encoder")
-    same_sizes = jax.tree.map(np.shape, encoder) == jax.tree.map(np.shape, fresh["encoder"])
-    if warm_start.model.name != model.name or not same_sizes:
+    earlier: Weights = {"encoder": {}} | warm_start.weights
+    sizes = [
+        (jax.tree.map(np.shape, each["encoder"]), each["items"].shape[1])
+        for each in (earlier, fresh)
+        if "items" in each
+    ]
+    if warm_start.model.name != model.name or sizes[0] != sizes[1]:
         raise ValueError(f"a warm start needs the same model and sizes as {warm_start.model}")
-    rows = warm_start.catalogue.index_of(train.item_ids)
-    if (rows < 0).all():
+    item_rows = warm_start.catalogue.index_of(train.item_ids)
+    if (item_rows < 0).all():
         raise ValueError("the model to start from knows none of this log's items")
-    table = np.where(rows[:, None] >= 0, warm_start.item_vectors[rows], fresh["items"])
-    return jax.device_put({"items": table, "encoder": encoder})
+    for name in fresh.keys() - {"encoder"}:
+        rows = warm_start.user_rows(train.user_ids) if name == "users" else item_rows
+        fresh[name] = np.where(rows[:, None] >= 0, np.asarray(earlier[name])[rows], fresh[name])
+    return jax.device_put(fresh | {"encoder": earlier["encoder"]})

@@ -1,5 +1,6 @@
 """One step of training: gradients summed over cache-sized pieces, then one pass over the weights."""
 
+from collections import Counter
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from nssr_jax.models.base import Weights
 from nssr_jax.models.learned import LearnedModel
 from nssr_jax.nn.batch import Batch
 from nssr_jax.nn.noise import Noise
+from nssr_jax.objectives import Piece, Popularity
 
 WARMUP_STEPS = 50
 
@@ -28,16 +30,16 @@ class Point(NamedTuple):
 class Sums(NamedTuple):
     """The loss and its gradients over some positions.
 
-    `by_vector` is the gradient by each lookup of `items`. Where the table is smaller than that, `items` is
-    None and `by_vector` is summed into the table's shape.
+    A table that is smaller than its lookups has its gradient summed in `by_table`. For a larger one,
+    `by_lookup` has each role's ids and the gradients by their vectors.
     """
 
     loss: Float[Array, ""]
     positions: Int[Array, ""]
     by_encoder: Weights
     by_prepared: Any
-    items: Int[Array, "*lookups"] | None
-    by_vector: Float[Array, "*lookups dim"]
+    by_table: Weights
+    by_lookup: dict[str, tuple[Int[Array, "*lookups"], Float[Array, "*lookups dim"]]]
 
 
 def optimizer(model: LearnedModel) -> optax.GradientTransformation:
@@ -50,52 +52,63 @@ def piece_sums(
     model: LearnedModel,
     weights: Weights,
     prepared: Any,
-    cells: Int[Array, "4 pieces rows width"],
+    cells: Int[Array, "planes pieces rows width"],
     seeds: UInt32[Array, " pieces"],
-    n_items: Int[Array, ""],
+    popularity: Popularity,
 ) -> Sums:
-    table, cells = weights["items"], sharding.by_rows(cells)
+    cells = sharding.by_rows(cells)
+    batches, all_targets = Batch(*cells[:-1]), cells[-1].reshape(len(seeds), -1)
 
-    def look_up(batch: Batch, targets: Int[Array, "rows width"], noise: Noise) -> Int[Array, "n rows width"]:
-        return jnp.concatenate([batch.items[None], model.candidates(targets, n_items, noise)])
+    def ids_of(batch: Batch, targets: Int[Array, " cells"], noise: Noise) -> dict[str, Array]:
+        negatives = model.objective.draw(targets, popularity, noise)
+        drawn = {} if negatives is None else {"negatives": negatives}
+        return model.read_ids(batch) | {"targets": targets} | drawn
 
     def add_piece(sums: Any, piece: Any) -> tuple[Any, Any]:
         (totals, by_table), (batch, targets, seed) = sums, piece
-        items = look_up(batch, targets, noise := Noise(seed))
+        ids = ids_of(batch, targets, noise := Noise(seed))
 
-        def loss(encoder: Weights, prepared: Any, vectors: Float[Array, "n rows width dim"]) -> Array:
-            queries = model.encoder(encoder)(vectors[0], batch, noise)
-            return model.loss(queries, vectors[1:], batch.segments > 0, prepared)
+        def loss(encoder: Weights, prepared: Any, vectors: dict[str, Array]) -> Float[Array, ""]:
+            queries = model.forward(encoder, vectors, batch, noise)
+            queries, mask = queries.reshape(len(targets), -1), batch.segments.ravel() > 0
+            return model.piece_loss(Piece(queries, mask, ids, vectors, prepared, popularity), batch)
 
         # Differentiating by the rows looked up, not by the table, keeps a piece's cost free of its size.
         value, (*shared, by_vector) = jax.value_and_grad(loss, (0, 1, 2))(
-            weights["encoder"], prepared, table[items]
+            weights["encoder"], prepared, model.look_up(weights, ids)
         )
-        totals = optax.tree.add(totals, (value, *shared))
-        if by_table is None:
-            return (totals, None), (items, by_vector)
-        return (totals, by_table.at[items].add(by_vector)), None
+        by_lookup = {role: (ids[role], by_vector[role]) for role in ids}
+        summed = {role: by_lookup.pop(role) for role in ids if model.table_of(role) in by_table}
+        return (optax.tree.add(totals, (value, *shared)), _scatter(model, by_table, summed)), by_lookup
 
-    lookups = jax.eval_shape(lambda: look_up(Batch(*cells[:3]), cells[3], Noise(seeds[0]))).size
-    totals = jnp.zeros((), table.dtype), weights["encoder"], prepared
-    zeros = optax.tree.zeros_like((totals, table if len(table) <= lookups else None))
-    ((loss, *shared), by_table), by_lookup = jax.lax.scan(
-        add_piece, zeros, (Batch(*cells[:3]), cells[3], seeds)
+    lookups = Counter[str]()
+    for role, ids in jax.eval_shape(lambda: ids_of(batches, all_targets, Noise(seeds[0]))).items():
+        lookups[model.table_of(role)] += ids.size
+    small = {name: weights[name] for name, count in lookups.items() if len(weights[name]) <= count}
+    totals = jnp.zeros((), weights["items"].dtype), weights["encoder"], prepared
+    ((loss, by_encoder, by_prepared), by_table), by_lookup = jax.lax.scan(
+        add_piece, optax.tree.zeros_like((totals, small)), (batches, all_targets, seeds)
     )
-    return Sums(loss, jnp.count_nonzero(cells[2]), *shared, *by_lookup or (None, by_table))
+    return Sums(loss, jnp.count_nonzero(batches.segments), by_encoder, by_prepared, by_table, by_lookup)
+
+
+def _scatter(model: LearnedModel, by_table: Weights, by_lookup: dict[str, tuple[Array, Array]]) -> Weights:
+    for role, (ids, by_vector) in by_lookup.items():
+        name = model.table_of(role)
+        by_table = by_table | {name: by_table[name].at[ids].add(by_vector)}
+    return by_table
 
 
 def gradient(model: LearnedModel, weights: Weights, lanes: list[Sums]) -> Weights:
     """The gradient of equation 18, with its penalty, from the sums of a step's lanes."""
-    by_encoder, by_prepared = jax.tree.map(
-        lambda *parts: sum(parts), *[(s.by_encoder, s.by_prepared) for s in lanes]
+    by_encoder, by_prepared, by_table = jax.tree.map(
+        lambda *parts: sum(parts), *[(s.by_encoder, s.by_prepared, s.by_table) for s in lanes]
     )
-    (by_table,) = jax.vjp(model.prepare, weights["items"])[1](by_prepared)
+    (total,) = jax.vjp(lambda weights: model.objective.prepare(weights["items"]), weights)[1](by_prepared)
+    total |= {name: total[name] + summed for name, summed in by_table.items()} | {"encoder": by_encoder}
     for sums in lanes:
-        by_table = (
-            by_table + sums.by_vector if sums.items is None else by_table.at[sums.items].add(sums.by_vector)
-        )
-    total = sharding.like_weights({"items": by_table, "encoder": by_encoder})
+        total = _scatter(model, total, sums.by_lookup)
+    total = sharding.like_weights(total)
     return optax.tree.add_scale(total, 2 * model.penalty, weights) if model.penalty else total
 
 
@@ -104,7 +117,7 @@ def update(model: LearnedModel, point: Point, lanes: list[Sums]) -> tuple[Point,
     mean = optax.tree.scale(1 / sum(sums.positions for sums in lanes), gradient(model, point.weights, lanes))
     updates, moments = optimizer(model).update(mean, point.moments, point.weights)
     weights, moments = sharding.like_weights((jax.tree.map(jnp.add, point.weights, updates), moments))
-    return Point(weights, moments, model.prepare(weights["items"])), jnp.sum(
+    return Point(weights, moments, model.objective.prepare(weights["items"])), jnp.sum(
         jnp.stack([s.loss for s in lanes])
     )
 
@@ -112,16 +125,16 @@ def update(model: LearnedModel, point: Point, lanes: list[Sums]) -> tuple[Point,
 def steps(
     model: LearnedModel,
     point: Point,
-    cells: Int[Array, "4 steps pieces rows width"],
+    cells: Int[Array, "planes steps pieces rows width"],
     seeds: UInt32[Array, "steps pieces"],
     count: Int[Array, ""],
-    n_items: Int[Array, ""],
+    popularity: Popularity,
 ) -> tuple[Point, Float[Array, ""]]:
     """The first `count` steps of one lane without leaving the device, and their summed loss."""
 
     def step(index: Int[Array, ""], so_far: tuple[Point, Array]) -> tuple[Point, Array]:
         point, total = so_far
-        sums = piece_sums(model, point.weights, point.prepared, cells[:, index], seeds[index], n_items)
+        sums = piece_sums(model, point.weights, point.prepared, cells[:, index], seeds[index], popularity)
         point, loss = update(model, point, [sums])
         return point, total + loss
 

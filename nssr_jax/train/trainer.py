@@ -14,6 +14,8 @@ from nssr_jax.data.log import Log
 from nssr_jax.devices import in_lanes, jit_model
 from nssr_jax.models.base import Weights
 from nssr_jax.models.learned import LearnedModel
+from nssr_jax.nn.batch import Batch
+from nssr_jax.objectives import Popularity
 from nssr_jax.train import step
 from nssr_jax.train.batches import Batches, Epoch
 
@@ -40,7 +42,7 @@ _steps = jit_model(step.steps, donate=True)
 def _begin(model: LearnedModel, weights: Weights, moments: optax.OptState) -> step.Point:
     """A copy, since steps overwrite their point."""
     copies = sharding.like_weights(jax.tree.map(jnp.copy, (weights, moments)))
-    return step.Point(copies[0], copies[1], model.prepare(weights["items"]))
+    return step.Point(copies[0], copies[1], model.objective.prepare(weights["items"]))
 
 
 class Trainer:
@@ -48,6 +50,8 @@ class Trainer:
 
     def __init__(self, model: LearnedModel, log: Log, seed: int, mesh: Mesh | None = None) -> None:
         self.model, self.seed, self.mesh, self.n_items = model, seed, mesh, log.n_items
+        popularity = Popularity.of(log.item_counts())
+        self._popularity = jax.device_put(popularity) if mesh is None else popularity
         with sharding.using(mesh):
             self.batches = Batches(model, log)
 
@@ -57,7 +61,7 @@ class Trainer:
     def compile(self, state: State) -> float:
         """Compile the step by taking one that is thrown away, and return the seconds spent."""
         started = time.perf_counter()
-        cells = np.ones((4, 1, *self.batches.shape), np.int32)
+        cells = np.ones((len(Batch._fields) + 1, 1, *self.batches.shape), np.int32)
         self._run(state, Epoch(cells, np.zeros(cells.shape[1:4], np.uint32)), 0)
         return time.perf_counter() - started
 
@@ -91,12 +95,12 @@ class Trainer:
         if lanes == 1:
             full = np.arange(AVERAGE_EVERY) % count  # one shape for every span
             return _steps(
-                self.model, point, span.cells[:, :, 0][:, full], span.seeds[full, 0], count, self.n_items
+                self.model, point, span.cells[:, :, 0][:, full], span.seeds[full, 0], count, self._popularity
             )
         losses = []
         for cells, seeds in zip(span.cells.swapaxes(0, 1), span.seeds, strict=True):
             shares = [
-                (point.weights, point.prepared, cells[:, lane], seeds[lane], self.n_items)
+                (point.weights, point.prepared, cells[:, lane], seeds[lane], self._popularity)
                 for lane in range(lanes)
             ]
             point, loss = _update(

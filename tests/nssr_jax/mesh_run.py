@@ -8,6 +8,7 @@ import numpy as np
 
 import nssr_jax as nj
 from nssr_jax import sharding
+from nssr_jax.objectives import Popularity
 from nssr_jax.train import step
 from tests.helpers import ring_log
 
@@ -36,8 +37,16 @@ if __name__ == "__main__":
     if not cluster:
         # No device may ever hold the whole of a large table.
         with sharding.using(jax.make_mesh((4,), ("items",))):
-            weights = sharding.spread(MODEL.initial_weights(40_000, 0))
-            point = step.Point(weights, step.optimizer(MODEL).init(weights), MODEL.prepare(weights["items"]))
-            arguments = point, np.ones((4, 1, 2, 8, 12), np.int32), np.ones((1, 2), np.uint32), 1, 40_000
+            weights = sharding.spread(MODEL.initial_weights(40_000, 0, 0))
+            point = step.Point(
+                weights, step.optimizer(MODEL).init(weights), MODEL.objective.prepare(weights["items"])
+            )
+            arguments = (
+                point,
+                np.ones((6, 1, 2, 8, 12), np.int32),
+                np.ones((1, 2), np.uint32),
+                1,
+                Popularity.of(np.ones(40_000)),
+            )
             program = jax.jit(step.steps, static_argnums=0).lower(MODEL, *arguments).compile().as_text()
         assert "f32[10000,8]" in program and "f32[40000,8]" not in program

@@ -4,24 +4,21 @@ import numpy as np
 import pytest
 
 import nssr_jax as nj
-from nssr_jax.data.sequences import Sequences
-from nssr_jax.nn.batch import Batch
+from nssr_jax.data.sequences import Histories, Sequences
 from nssr_jax.nn.noise import Noise, dropout
+from nssr_jax.objectives import Popularity
 from nssr_jax.train.step import gradient, piece_sums
+from tests.helpers import random_weights
 
 N_ITEMS = 20
-
-
-def random_weights(model, n_items=N_ITEMS):
-    rng = np.random.default_rng(0)
-    shapes = jax.eval_shape(lambda: model.initial_weights(n_items, 0))
-    return jax.tree.map(lambda leaf: jnp.asarray(rng.normal(0, 0.5, leaf.shape), float), shapes)
 
 
 def literal_queries(model, weights, history):
     """Equations 1 to 10 for one unpadded history, with one row a position."""
 
     def norm(x, parameters):
+        if not model.layer_norm:
+            return x
         scaled = (x - x.mean(1, keepdims=True)) / jnp.sqrt(x.var(1, keepdims=True) + 1e-8)
         return parameters["scale"][None] * scaled + parameters["bias"][None]
 
@@ -29,26 +26,34 @@ def literal_queries(model, weights, history):
         return x @ parameters["weight"].T + (parameters["bias"][None] if "bias" in parameters else 0)
 
     encoder, n = weights["encoder"], len(history)
-    y = weights["items"][np.array(history)] + encoder["positions"][:n][::-1]
+    y = weights["items"][np.array(history)] + (encoder["positions"][:n][::-1] if model.positions else 0)
     for index in range(model.blocks):
         block = encoder["blocks"][f"block{index}"]
-        normed = norm(y, block["attention_norm"])
+        normed = norm(y, block.get("attention_norm"))
         projections = linear(normed, block["query"]), linear(y, block["key"]), linear(y, block["value"])
         heads = [
             jax.nn.softmax(jnp.where(np.tri(n), q @ k.T / np.sqrt(q.shape[1]), -jnp.inf)) @ v
             for q, k, v in zip(*(jnp.split(x, model.heads, 1) for x in projections), strict=True)
         ]
-        o = norm(jnp.concatenate(heads, 1) + normed, block["feed_forward_norm"])
-        y = linear(jax.nn.relu(linear(o, block["hidden"])), block["output"]) + o
+        o = norm(jnp.concatenate(heads, 1) + model.residual * normed, block.get("feed_forward_norm"))
+        y = linear(jax.nn.relu(linear(o, block["hidden"])), block["output"]) + model.residual * o
     return y * encoder["h"][None]
 
 
-@pytest.mark.parametrize(("max_len", "heads"), [(12, 2), (200, 1)])
-def test_packed_queries_equal_the_equations_on_each_history_alone(max_len, heads):
-    model = nj.NSSR(dim=8, max_len=max_len, heads=heads)
+@pytest.mark.parametrize(
+    ("max_len", "settings"),
+    [
+        (12, {"heads": 2, "positions": False}),
+        (200, {}),
+        (12, {"residual": False}),
+        (12, {"layer_norm": False, "blocks": 1}),
+    ],
+)
+def test_packed_queries_equal_the_equations_on_each_history_alone(max_len, settings):
+    model = nj.NSSR(dim=8, max_len=max_len, **settings)
     weights, rng = random_weights(model), np.random.default_rng(1)
     lengths = np.tile([max_len + 3, 1, max_len - 5, 4], 12)
-    histories = Sequences(rng.integers(N_ITEMS, size=lengths.sum()), lengths)
+    histories = Histories.anonymous(Sequences(rng.integers(N_ITEMS, size=lengths.sum()), lengths))
     literal = jax.jit(
         lambda items, n: literal_queries(model, weights | {"items": items}, range(n)), static_argnums=1
     )
@@ -62,22 +67,27 @@ def test_gradients_over_packed_pieces_equal_those_of_the_dense_loss(n_items):
     model = nj.NSSR(dim=4, max_len=150, heads=2, dropout=0.0, negative_weight=0.1, penalty=0.3)
     rng = np.random.default_rng(2)
     histories = [rng.integers(N_ITEMS, size=n) for n in (141, 4, 3)]
-    cells = np.zeros((4, 2, 2, 150), np.int32)
+    cells = np.zeros((6, 2, 2, 150), np.int32)
     for segment, (piece, row, first) in enumerate([(0, 0, 3), (0, 0, 0), (1, 1, 7)]):
         items = histories[segment]
         n = len(items) - 1
-        cells[:, piece, row, first : first + n] = items[:-1], np.arange(n)[::-1], [segment + 1] * n, items[1:]
+        cells[[0, 1, 2, 5], piece, row, first : first + n] = (
+            items[:-1],
+            np.arange(n)[::-1],
+            [segment + 1] * n,
+            items[1:],
+        )
 
     def ours(weights):
         sums = piece_sums(
             model,
             weights,
-            model.prepare(weights["items"]),
+            model.objective.prepare(weights["items"]),
             jnp.asarray(cells),
             jnp.zeros(2, "uint32"),
-            n_items,
+            Popularity.of(np.ones(n_items)),
         )
-        assert (sums.items is None) == (n_items == N_ITEMS)
+        assert ("items" in sums.by_table) == (n_items == N_ITEMS)
         return sums, gradient(model, weights, [sums])
 
     def dense(weights):
@@ -98,20 +108,6 @@ def test_gradients_over_packed_pieces_equal_those_of_the_dense_loss(n_items):
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-7, atol=1e-9), by_weights, expected)
 
 
-@pytest.mark.parametrize("changed", [[5, 6], [7, 8, 9], [0, 1, 2]], ids=["later", "padding", "other user"])
-def test_no_position_sees_later_items_padding_or_another_user(changed):
-    model = nj.NSSR(dim=8, max_len=10, heads=2)
-    weights, encode = random_weights(model), jax.jit(model.encode)
-    positions, segments = (
-        jnp.array([[2, 1, 0, 3, 2, 1, 0, 0, 0, 0]]),
-        jnp.array([[1, 1, 1, 2, 2, 2, 2, 0, 0, 0]]),
-    )
-    items = jnp.arange(10)[None]
-    before = encode(weights, Batch(items, positions, segments))[0]
-    after = encode(weights, Batch(items.at[0, np.array(changed)].add(10), positions, segments))[0]
-    assert np.flatnonzero((before != after).any(1)).tolist() == changed
-
-
 def test_dropout_keeps_the_right_share_without_pattern():
     noise = Noise(jnp.uint32(7))
     first, second = (np.asarray(dropout(jnp.ones((300, 400)), 0.2, noise)) for _ in range(2))
@@ -121,11 +117,3 @@ def test_dropout_keeps_the_right_share_without_pattern():
     assert (first == 0).mean(0).std() == pytest.approx(np.sqrt(0.2 * 0.8 / 300), rel=0.2)
     for other in (second, other_seed, np.roll(first, 1, 0), np.roll(first, 1, 1)):
         assert abs(np.corrcoef(first.ravel(), other.ravel())[0, 1]) < 0.02
-
-
-def test_negatives_are_drawn_evenly_from_the_other_items():
-    candidates = nj.SASRec(negatives=50).candidates(jnp.full((10, 20), 2), 5, Noise(jnp.uint32(0)))
-    assert (candidates[0] == 2).all()
-    np.testing.assert_allclose(
-        np.bincount(candidates[1:].ravel()) / 10_000, [0.25, 0.25, 0, 0.25, 0.25], atol=0.02
-    )

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import nssr_jax as nj
+from nssr_jax.objectives import Popularity
 from nssr_jax.train import step
 from tests.nssr_jax import mesh_run
 
@@ -43,14 +44,18 @@ def test_a_mesh_gives_the_single_device_result_and_its_checkpoint_restores_witho
 
 
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
-@pytest.mark.parametrize("model", [nj.NSSR(), nj.SASRec(heads=2, negatives=4)], ids=["nssr", "sasrec"])
+@pytest.mark.parametrize(
+    "model", [nj.NSSR(), nj.SASRec(heads=2), nj.GRU4Rec(), nj.Caser()], ids=lambda model: model.name
+)
 def test_the_step_lowers_for_accelerators(model, platform):
     def begin():
-        weights = model.initial_weights(3416, 0)
-        return step.Point(weights, step.optimizer(model).init(weights), model.prepare(weights["items"]))
+        weights = model.initial_weights(3416, 6040, 0)
+        return step.Point(
+            weights, step.optimizer(model).init(weights), model.objective.prepare(weights["items"])
+        )
 
-    batches = np.zeros((4, 8, 1, 68, 200), np.int32), np.zeros((8, 1), np.uint32)
+    batches = np.zeros((6, 8, 1, 68, 200), np.int32), np.zeros((8, 1), np.uint32)
     lower = jax.export.export(jax.jit(step.steps, static_argnums=0), platforms=[platform])
-    exported = lower(model, jax.eval_shape(begin), *batches, 8, 3416)
+    exported = lower(model, jax.eval_shape(begin), *batches, 8, Popularity.of(np.ones(3416)))
     assert exported.platforms == (platform,)
     assert ("HIGHEST" in exported.mlir_module()) == (model.name == "nssr")  # the Gram terms

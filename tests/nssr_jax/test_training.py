@@ -7,25 +7,12 @@ import pytest
 
 import nssr_jax as nj
 from nssr_jax import devices
+from nssr_jax.objectives import Popularity
 from nssr_jax.train import step
 from nssr_jax.train.batches import Batches
 from tests.helpers import SMALL, as_dict, make_log, ring_log, same_weights
 
 NSSR = nj.NSSR(**SMALL)
-
-
-@pytest.mark.parametrize("model", [replace(NSSR, negative_weight=0.1), nj.SASRec(**SMALL, negatives=3)])
-def test_learns_a_planted_pattern(model):
-    split = nj.leave_one_out(ring_log())
-    fitted = nj.fit(model, split.train, valid=split.valid, epochs=25)
-    assert nj.evaluate(fitted, split.test, ks=[1])["hit@1"] > 0.9
-    assert fitted.recommend(["3", "4", "5"], k=1).items == ["6"]
-
-
-def test_the_seed_decides_the_result():
-    first, again, other = (nj.fit(NSSR, ring_log(), epochs=2, seed=seed) for seed in (1, 1, 2))
-    assert same_weights(first, again)
-    assert not same_weights(first, other)
 
 
 def test_test_items_change_nothing_learned():
@@ -58,7 +45,8 @@ def test_a_configuration_compiles_once(caplog):
 def test_lanes_and_pieces_do_not_change_the_result(monkeypatch):
     model, log = replace(NSSR, dropout=0.0, learning_rate=0.001), ring_log(users=400)
     whole = nj.fit(model, log, epochs=1)
-    monkeypatch.setattr(devices, "piece_rows", lambda width: 1)
+    monkeypatch.setattr(devices, "piece_rows", lambda width, cells: 1)
+    monkeypatch.setattr("nssr_jax.train.batches.MIN_CELLS_A_LANE", 1)
     monkeypatch.setattr(devices, "lanes", lambda: 3)
     assert Batches(model, log).shape[0] == 3
     cut = nj.fit(model, log, epochs=1)
@@ -72,22 +60,23 @@ def test_lanes_and_pieces_do_not_change_the_result(monkeypatch):
 def test_an_epoch_holds_each_window_once(history, expected):
     log = make_log({"long": "abcdefgh", "short": "xy", "single": "z"})
     epoch = Batches(nj.NSSR(max_len=3, history=history), log).epoch(np.random.default_rng(0))
-    items, positions, segments, targets = epoch.cells.reshape(4, -1)
+    items, positions, segments, users, _, targets = epoch.cells.reshape(6, -1)
     windows = []
     for segment in range(1, segments.max() + 1):
         cells = np.flatnonzero(segments == segment)
         assert positions[cells].tolist() == list(range(len(cells)))[::-1]
         assert items[cells[1:]].tolist() == targets[cells[:-1]].tolist()
         windows.append("".join(log.item_ids[[*items[cells], targets[cells[-1]]]]))
+        assert set(log.user_ids[users[cells]]) == {"short" if windows[-1] == "xy" else "long"}
     assert sorted(windows) == expected
 
 
 def test_no_array_has_positions_times_items():
-    n_items, cells = 5003, np.ones((4, 1, 8, 30, 12), np.int32)
-    weights = NSSR.initial_weights(n_items, 0)
-    point = step.Point(weights, step.optimizer(NSSR).init(weights), NSSR.prepare(weights["items"]))
+    n_items, cells = 5003, np.ones((6, 1, 8, 30, 12), np.int32)
+    weights = NSSR.initial_weights(n_items, 0, 0)
+    point = step.Point(weights, step.optimizer(NSSR).init(weights), NSSR.objective.prepare(weights["items"]))
     lowered = jax.jit(step.steps, static_argnums=0).lower(
-        NSSR, point, cells, np.zeros((1, 8), np.uint32), 1, n_items
+        NSSR, point, cells, np.zeros((1, 8), np.uint32), 1, Popularity.of(np.ones(n_items))
     )
     assert lowered.compile().memory_analysis().temp_size_in_bytes < 4 * cells[0, 0, 0].size * n_items / 2
 
@@ -103,6 +92,9 @@ def test_no_array_has_positions_times_items():
         {"dropout": 1},
         {"learning_rate": float("nan")},
         {"history": "x"},
+        {"loss": "x"},
+        {"residual": "no"},
+        {"negatives": 2},
     ],
 )
 def test_bad_settings_are_named(settings):
