@@ -4,26 +4,33 @@ import json
 import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from experiments import results
-from experiments.results import Result
+from experiments.results import Result, Row
+
+DEFAULT_DATASET = "ml-1m"
+MISTAKES = (ValueError, OSError, FloatingPointError)
 
 
 @dataclass(frozen=True)
 class Request:
-    dataset: str = "ml-1m"
+    """Files are named after the dataset unless it is the target's `usual` one."""
+
+    dataset: str = DEFAULT_DATASET
     models: tuple[str, ...] = ()
     seeds: int = 1
     fresh: bool = False
     out: Path = Path("out")
+    usual: str = DEFAULT_DATASET
+    made: set[Path] = field(default_factory=set)  # the runs of this command, which `fresh` need not repeat
 
     def file(self, target: str, extension: str) -> Path:
-        suffix = "" if self.dataset == "ml-1m" else "-" + re.sub(r"[^\w.-]", "_", Path(self.dataset).name)
+        suffix = "" if self.dataset == self.usual else "-" + re.sub(r"[^\w.-]", "_", Path(self.dataset).name)
         return self.out / f"{target}{suffix}.{extension}"
 
     def choose(self, available: Sequence[str]) -> list[str]:
@@ -33,47 +40,75 @@ class Request:
         return [name for name in available if name in self.models or not self.models]
 
 
-Target = Callable[[Request], Result]
+@dataclass(frozen=True)
+class Target:
+    """`minutes` is about what it takes on two cores, on its dataset, with one seed and nothing cached."""
+
+    make: Callable[[Request], Result]
+    minutes: int
+    dataset: str = DEFAULT_DATASET
 
 
 def application(targets: Mapping[str, Target]) -> typer.Typer:
-    listing = "\n".join(
-        f"{name:<16}{(target.__doc__ or '').splitlines()[0]}" for name, target in targets.items()
-    )
+    listing = [
+        f"{name:<17}{target.minutes:>3} min  {(target.make.__doc__ or '').splitlines()[0]}"
+        + ("" if target.dataset == DEFAULT_DATASET else f" ({target.dataset})")
+        for name, target in targets.items()
+    ]
+    total = sum(target.minutes for target in targets.values())
+    listing.append(f"{'all':<17}{total:>3} min  Each in turn; shared runs make it quicker than this sum.")
+    help_text = "Run a target. Times are rough, for two cores and one seed.\n\n\b\n" + "\n".join(listing)
     app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
-    @app.command(help=f"Run one target:\n\n\b\n{listing}", no_args_is_help=True)
+    @app.command(help=help_text, no_args_is_help=True)
     def run(
         target: str,
-        dataset: Annotated[str, typer.Option(help="A dataset's name, demo, or a log's path.")] = "ml-1m",
+        dataset: Annotated[
+            str, typer.Option(help="A name, demo, or a log's path. Default: the target's.")
+        ] = "",
         models: Annotated[str, typer.Option(help="Only these, separated by commas.")] = "",
         seeds: Annotated[int, typer.Option(min=1, help="How many seeds to train with.")] = 1,
-        fresh: Annotated[bool, typer.Option("--fresh", help="Ignore cached runs.")] = False,
+        fresh: Annotated[
+            bool, typer.Option("--fresh", help="Ignore runs cached before this command.")
+        ] = False,
         out: Annotated[Path, typer.Option(help="Where results and cached runs go.")] = Path("out"),
         record: Annotated[bool, typer.Option("--record", help="Update BENCHMARKS.md too.")] = False,
         as_json: Annotated[bool, typer.Option("--json", help="Print the rows as JSON.")] = False,
     ) -> None:
-        try:
-            if target not in targets:
-                raise ValueError(f"there is no target {target!r}; choose from {', '.join(targets)}")
-            out.mkdir(parents=True, exist_ok=True)
-            chosen = tuple(name.strip().lower() for name in models.split(",") if name.strip())
-            request = Request(dataset, chosen, seeds, fresh, out)
-            name = request.file(target, "json").stem
-            if record and (models or not results.is_shown(name)):
-                raise ValueError(
-                    f"--record needs all models, and a checkout whose BENCHMARKS.md has a place for {name}"
-                )
-            result = targets[target](request)
-            result.write(request.file(target, "json"))
-            request.file(target, "md").write_text(result.markdown(), "utf-8")
-            if result.figure:
-                print(f"drew {out / result.figure}", file=sys.stderr)
-            if record:
-                results.record(name, result, out)
-        except (ValueError, OSError, FloatingPointError) as error:
-            print(f"error: {error}", file=sys.stderr)
-            raise typer.Exit(1) from None
-        print(json.dumps(result.rows) if as_json else result.markdown())
+        chosen = tuple(name.strip().lower() for name in models.split(",") if name.strip())
+        request, rows, failed = Request(dataset, chosen, seeds, fresh, out), list[Row](), False
+        for name in targets if target == "all" else [target]:
+            try:
+                if name not in targets:
+                    raise ValueError(f"there is no target {name!r}; choose from {', '.join(targets)}, all")
+                result = _make(name, targets[name], request, record)
+            except MISTAKES as error:
+                print(f"error: {f'{name}: ' * (target == 'all')}{error}", file=sys.stderr)
+                failed = True
+                continue
+            rows += [row | {"target": name} for row in result.rows]
+            if not as_json:
+                print(f"## {name}\n\n" * (target == "all") + result.markdown(), flush=True)
+        if as_json and (rows or not failed):
+            print(json.dumps(rows))
+        raise typer.Exit(int(failed))
 
     return app
+
+
+def _make(name: str, target: Target, request: Request, record: bool) -> Result:
+    request = replace(request, dataset=request.dataset or target.dataset, usual=target.dataset)
+    request.out.mkdir(parents=True, exist_ok=True)
+    stem = request.file(name, "json").stem
+    if record and (request.models or not results.is_shown(stem)):
+        raise ValueError(
+            f"--record needs all models, and a checkout whose BENCHMARKS.md has a place for {stem}"
+        )
+    result = target.make(request)
+    result.write(request.file(name, "json"))
+    request.file(name, "md").write_text(result.markdown(), "utf-8")
+    if result.figure:
+        print(f"drew {request.out / result.figure}", file=sys.stderr)
+    if record:
+        results.record(stem, result, request.out)
+    return result

@@ -1,23 +1,29 @@
 """The papers' datasets: where they are, how they are checked, and the settings used on each."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pooch
 
 import nssr_jax as nj
+from experiments.nssr_paper.published import STATISTICS
 
 DOWNLOAD_TIMEOUT = 10
 
 
 @dataclass(frozen=True)
 class Download:
-    """A file at `path` under the data folder. With `archive_hash`, `url` is a zip with that path."""
+    """A file at `path` under the data folder. A .zip at `url` holds that path; a .gz unpacks to it.
+
+    `sha256` is None where only the archive's checksum is known.
+    """
 
     path: str
-    sha256: str
+    sha256: str | None
     url: str
     archive_hash: str | None = None
 
@@ -33,7 +39,21 @@ BEAUTY = Download(
     "3cd3d56cee682f5118f22d0443d5d27116075c719ec83bfdfa3e45df33a95e12",
     "https://raw.githubusercontent.com/kang205/SASRec/e3738967fddab206d6eeb4fda433e7a7034dd8b1/data/Beauty.txt",
 )
-# Logs that only time things. They are not downloaded: a title, a path under the data folder, and settings.
+BEAUTY_5CORE = Download(
+    "amazon-beauty/reviews_Beauty_5.json",
+    "59e964b66012f9853208cfbd56941392cc4e2b7801a2ffe3e6399c42bef711f2",
+    "https://snap.stanford.edu/data/amazon/productGraph/categoryFiles/reviews_Beauty_5.json.gz",
+)
+BEAUTY_5CORE_TABLE = "amazon-beauty/beauty_5core.tsv.gz"  # its users, items and times alone
+TOKYO = Download(
+    "dataset_tsmc2014/dataset_TSMC2014_TKY.txt",
+    None,
+    "http://www-public.imtbs-tsp.eu/~zhang_da/pub/dataset_tsmc2014.zip",
+    "cbe3fdab373d24b09b5fc53509c8958c77ff72b6c1a68589ce337d4f9a80235b",
+)
+BEAUTY_SETTINGS = {"max_len": 50, "dropout": 0.5, "batch_size": 512}
+SHORT_SCHEDULE = {"epochs": 30, "validate_every": 10}
+# Logs that are not downloaded: a title, a path under the data folder, and settings.
 LOCAL: dict[str, tuple[str, str, dict[str, Any]]] = {
     "online-retail": ("Online Retail", "other/online_retail.csv.gz", {}),
     "tokyo-stand-in": ("Tokyo stand-in", "foursquare/tky_dchl.tsv.gz", {"max_len": 100}),
@@ -42,17 +62,31 @@ LOCAL: dict[str, tuple[str, str, dict[str, Any]]] = {
 
 @dataclass(frozen=True)
 class Dataset:
-    """`settings` go to every learned model, `schedule` to `fit`."""
+    """`settings` go to every learned model, `schedule` to `fit`. `published` counts users and items."""
 
     name: str
     title: str
     log: nj.Log
     settings: dict[str, Any] = field(default_factory=dict)
     schedule: dict[str, Any] = field(default_factory=lambda: {"epochs": 200, "validate_every": 5})
+    published: tuple[int, int] | None = None
 
     def describe(self) -> str:
         log = self.log
-        return f"{self.title}: {log.n_users:,} users, {log.n_items:,} items, {len(log):,} events."
+        ours = f"{self.title}: {log.n_users:,} users, {log.n_items:,} items, {len(log):,} events."
+        if self.published in (None, (log.n_users, log.n_items)):
+            return ours
+        return ours + " This differs from the published {:,} users and {:,} items.".format(
+            *self.published or ()
+        )
+
+    def shortened(self) -> "Dataset":
+        """With the schedule of searches and sweeps."""
+        return replace(self, schedule=SHORT_SCHEDULE)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return self.log.fingerprint()
 
 
 def cache_folder() -> Path:
@@ -70,20 +104,24 @@ def fetch(download: Download) -> Path:
     if not path.exists():
         try:
             cached.parent.mkdir(parents=True, exist_ok=True)
+            unpack = {
+                ".zip": pooch.Unzip([download.path], extract_dir="."),
+                ".gz": pooch.Decompress(name=download.path),
+            }.get(Path(download.url).suffix)
             pooch.retrieve(
                 download.url,
-                download.archive_hash or download.sha256,
-                fname=None if download.archive_hash else download.path,
+                download.archive_hash if unpack else download.sha256,
+                fname=None if unpack else download.path,
                 path=cache_folder(),
                 downloader=pooch.HTTPDownloader(timeout=DOWNLOAD_TIMEOUT),
-                processor=pooch.Unzip([download.path], extract_dir=".") if download.archive_hash else None,
+                processor=unpack,
             )
         except (OSError, ValueError) as error:
             raise FileNotFoundError(
                 f"{wanted} is missing and the download failed ({type(error).__name__}): put there the file "
                 f"{download.path} from {download.url}, or set NSSR_DATA, or try --dataset demo"
             ) from None
-    if pooch.file_hash(str(path)) != download.sha256:
+    if download.sha256 and pooch.file_hash(str(path)) != download.sha256:
         raise ValueError(
             f"{path} is not the published file (its checksum differs): replace it from {download.url}, "
             "or pass it as --dataset to use it as a log of your own"
@@ -93,14 +131,21 @@ def fetch(download: Download) -> Path:
 
 def load(name: str) -> Dataset:
     """A named dataset or the path of any log, without its users and items of under five events."""
+    paper = STATISTICS.get(name)
+    counts = (int(paper["users"]), int(paper["items"])) if paper else None
     if name == "ml-1m":
-        return Dataset(name, "MovieLens-1M", nj.read_log(fetch(MOVIELENS), progress=False).filter(5))
+        log = nj.read_log(fetch(MOVIELENS), progress=False).filter(5)
+        return Dataset(name, "MovieLens-1M", log, published=counts)
     if name == "beauty":  # its publishers filtered it already
         log = nj.read_log(fetch(BEAUTY), progress=False)
-        return Dataset(name, "Amazon Beauty", log, {"max_len": 50, "dropout": 0.5})
+        return Dataset(name, "Amazon Beauty", log, BEAUTY_SETTINGS, published=counts)
     if name == "beauty-5core":
-        log = nj.read_log(data_folder() / "amazon-beauty/beauty_5core.tsv.gz", progress=False)
-        return Dataset(name, "Amazon Beauty 5-core", log, {"max_len": 50, "dropout": 0.5})
+        table = data_folder() / BEAUTY_5CORE_TABLE
+        log = nj.read_log(table if table.exists() else fetch(BEAUTY_5CORE), progress=False)
+        return Dataset(name, "Amazon Beauty 5-core", log, BEAUTY_SETTINGS, published=(22_363, 12_101))
+    if name == "foursquare-tky":
+        log = latest_visits(nj.read_log(fetch(TOKYO), progress=False)).filter(5, iterate=True)
+        return Dataset(name, "Foursquare Tokyo", log, {"max_len": 100}, published=counts)
     if name in LOCAL:
         title, path, settings = LOCAL[name]
         return Dataset(name, title, nj.read_log(data_folder() / path, progress=False).filter(5), settings)
@@ -108,6 +153,19 @@ def load(name: str) -> Dataset:
         schedule = {"epochs": 60, "validate_every": 5}
         return Dataset(name, "Demo log (synthetic)", nj.demo_log().filter(5), {"max_len": 50}, schedule)
     return Dataset("own-log", repr(Path(name).name), nj.read_log(own_log(name)).filter(5))
+
+
+def load_all(names: str) -> list[Dataset]:
+    """Datasets separated by commas, unless that is one file's name."""
+    return [load(name) for name in ([names] if Path(names).exists() else names.split(","))]
+
+
+def latest_visits(log: nj.Log) -> nj.Log:
+    """Only the last event of each user with each item."""
+    pairs = log.histories.owners().astype(np.int64) * log.n_items + log.histories.values
+    keep = np.zeros(len(log), bool)
+    keep[len(log) - 1 - np.unique(pairs[::-1], return_index=True)[1]] = True
+    return log.where(keep)
 
 
 def own_log(name: str) -> str:

@@ -33,6 +33,14 @@ def machine() -> dict[str, Any]:
     }
 
 
+def device() -> str:
+    """What JAX computes on here."""
+    import jax  # streaming targets do without it
+
+    kind = jax.devices()[0].device_kind
+    return str(machine()["cpu"]) if kind == "cpu" else kind
+
+
 def _commit() -> str | None:
     if not (BENCHMARKS.parent / ".git").exists():
         return None
@@ -66,16 +74,17 @@ def write_json(path: Path, value: Any) -> None:
         unfinished.write_text(json.dumps(value, indent=1) + "\n")
 
 
+def recorded(name: str) -> Result | None:
+    path = RESULTS / f"{name}.json"
+    return Result(**json.loads(path.read_text())) if path.exists() else None
+
+
 def with_recorded_tables(document: str) -> str:
     """`document`, with each `<!-- name -->` ... `<!-- end -->` block filled from results/name.json."""
 
     def fill(block: re.Match[str]) -> str:
-        path = RESULTS / f"{block[1]}.json"
-        table = (
-            Result(**json.loads(path.read_text())).markdown("experiments/results")
-            if path.exists()
-            else "Not run.\n"
-        )
+        result = recorded(block[1])
+        table = result.markdown("experiments/results") if result else "Not run.\n"
         return f"<!-- {block[1]} -->\n{table}<!-- end -->"
 
     return re.sub(r"<!-- ([\w-]+) -->\n.*?<!-- end -->", fill, document, flags=re.DOTALL)

@@ -11,39 +11,119 @@ from typing import Any
 import nssr_jax as nj
 from experiments.command import Request
 from experiments.datasets import Dataset
-from experiments.results import machine, write_json
+from experiments.results import Row, device, machine, write_json
 
-RESULTS_VERSION = 2  # raise it whenever a change to training or evaluation alters results
+RESULTS_VERSION = 3  # raise it whenever a change to training or evaluation alters results
 CUTOFFS = (10, 50, 100)
+TIMED_EPOCHS = 3
+STOPPING_USERS = 12_000  # at most; ranking more would cost as much as the training between
+BOTH_PROTOCOLS = "Seen items are excluded, except in the columns marked kept."
+
+Run = dict[str, Any]
 
 
 def cached(request: Request, key: dict[str, Any], compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
     key = key | {"results_version": RESULTS_VERSION}
     digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()
     path = request.out / "runs" / f"{digest[:20]}.json"
-    if path.exists() and not request.fresh:
+    if path.exists() and (not request.fresh or path in request.made):
         print(f"{key['model']}: using the finished run in {path}", file=sys.stderr)
     else:
         write_json(path, {"key": key, "machine": machine()} | compute())
+        request.made.add(path)
     return json.loads(path.read_text())
 
 
-def run(request: Request, dataset: Dataset, model: "nj.Model", seed: int, scored_on: str) -> dict[str, Any]:
+def key(dataset: Dataset, model: "nj.Model", **more: Any) -> dict[str, Any]:
+    return {
+        "model": model.name,
+        "settings": asdict(model),
+        "schedule": dataset.schedule,
+        "data": dataset.fingerprint,
+    } | more
+
+
+def run(request: Request, dataset: Dataset, model: "nj.Model", seed: int, scored_on: str) -> Run:
     """Train with early stopping, then score the split's "valid" or "test" part once."""
 
     def train() -> dict[str, Any]:
         split, reports = nj.leave_one_out(dataset.log), list[nj.EpochReport]()
+        every = -(-dataset.log.n_users // STOPPING_USERS)
+        targets = split.valid.targets
+        valid = nj.Holdout(split.valid.history, targets.where(targets.histories.owners() % every == 0))
         fitted = nj.fit(
-            model, split.train, valid=split.valid, seed=seed, on_epoch=reports.append, **dataset.schedule
+            model, split.train, valid=valid, seed=seed, on_epoch=reports.append, **dataset.schedule
         )
         ranking = nj.rank(fitted, getattr(split, scored_on))
         return {
             "seen_kept": ranking.metrics(CUTOFFS, exclude_seen=False),
             "seen_excluded": ranking.metrics(CUTOFFS, exclude_seen=True),
             "best_epoch": fitted.epochs,
-            "seconds": statistics.median(report.seconds for report in reports) if reports else None,
+            "device": device(),
             "reports": [asdict(report) for report in reports],
         }
 
-    key = {"model": model.name, "settings": asdict(model), "schedule": dataset.schedule, "seed": seed}
-    return cached(request, key | {"data": dataset.log.fingerprint(), "scored_on": scored_on}, train)
+    return cached(request, key(dataset, model, seed=seed, scored_on=scored_on), train)
+
+
+def repeated(
+    request: Request, dataset: Dataset, model: "nj.Model", seeds: int, scored_on: str = "test"
+) -> list[Run]:
+    return [run(request, dataset, model, seed, scored_on) for seed in range(seeds)]
+
+
+def timed(request: Request, dataset: Dataset, model: "nj.Model") -> Row:
+    """A few epochs on their own, so that long runs may share the machine, or come from another."""
+
+    def time() -> dict[str, Any]:
+        reports = list[nj.EpochReport]()
+        train = nj.leave_one_out(dataset.log).train
+        nj.fit(model, train, epochs=TIMED_EPOCHS, on_epoch=reports.append, progress=False)
+        seconds = [report.seconds for report in reports]
+        row = {
+            "s/epoch": statistics.median(seconds),
+            "spread": [min(seconds), max(seconds)],
+            "device": device(),
+        }
+        return {"row": row | {"positions": reports[0].positions, "steps": reports[0].steps}}
+
+    return cached(request, key(dataset, model, timed_on=device()), time)["row"]
+
+
+def summary(runs: list[Run], exclude_seen: bool) -> Row:
+    """Means over seeds, and standard deviations if there are several."""
+    scores, shared = [run["seen_excluded" if exclude_seen else "seen_kept"] for run in runs], runs[0]["key"]
+    row: Row = {"model": shared["model"], "exclude_seen": exclude_seen, "seeds": len(runs)}
+    row |= {metric: statistics.mean(score[metric] for score in scores) for metric in scores[0]}
+    if len(runs) > 1:
+        row |= {
+            f"sd_{name}": statistics.stdev(score[name] for score in scores)
+            for name in scores[0]
+            if "@" in name
+        }
+    if runs[0]["reports"]:
+        row |= {
+            "best_epoch": statistics.mean(run["best_epoch"] for run in runs),
+            "schedule": shared["schedule"],
+        }
+        row["trained_on"] = sorted({f"{run['device']} (JAX {run['machine']['jax']})" for run in runs})
+    return row | {
+        "settings": shared["settings"],
+        "commits": sorted({str(run["machine"]["commit"]) for run in runs}),
+    }
+
+
+def both_protocols(runs: list[Run]) -> Row:
+    kept = summary(runs, exclude_seen=False)
+    return summary(runs, exclude_seen=True) | {f"kept_{name}": kept[name] for name in kept if "@" in name}
+
+
+def method(rows: list[Row]) -> str:
+    """How the learned models among some summaries were trained."""
+    if not (learned := [row for row in rows if "schedule" in row]):
+        return ""
+    epochs = " or ".join(map(str, sorted({row["schedule"]["epochs"] for row in learned})))
+    devices = " and ".join(sorted({name for row in learned for name in row["trained_on"]}))
+    several = {row["model"]: row["seeds"] for row in learned if row["seeds"] > 1}
+    seeds = f"Mean of {max(several.values())} seeds for {' and '.join(several)}" if several else "One seed"
+    return f"{seeds}; up to {epochs} epochs, stopped on validation NDCG@100; trained on {devices}."

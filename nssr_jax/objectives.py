@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, UInt32
 
 from nssr_jax import losses
+from nssr_jax.devices import fence
 from nssr_jax.nn.layers import matmul, transpose
 from nssr_jax.nn.noise import Noise
 
@@ -173,9 +174,9 @@ class TOP1(SharedNegatives):
 
     def each(self, piece: Piece) -> Float[Array, " cells"]:
         drawn = self.negative_scores(piece)
-        scores = jnp.where(others := drawn > -jnp.inf, drawn, 0)
-        terms = jax.nn.sigmoid(scores - piece.target_scores()[None]) + jax.nn.sigmoid(scores**2)
-        return jnp.where(others, terms, 0).mean(0)
+        others, scores = fence((jnp.where(drawn > -jnp.inf, 1.0, 0), jnp.where(drawn > -jnp.inf, drawn, 0)))
+        terms = fence(jax.nn.sigmoid(scores - piece.target_scores()[None]) + jax.nn.sigmoid(scores**2))
+        return fence(others * terms).mean(0)
 
 
 @dataclass(frozen=True)

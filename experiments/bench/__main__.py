@@ -1,19 +1,20 @@
 """`python -m experiments.bench TARGET`."""
 
 from experiments.bench import epoch, interfaces, scale, stream
-from experiments.command import application
+from experiments.command import Target, application
 
 app = application(
     {
-        "epoch": epoch.epoch,
-        "torch": epoch.torch,
-        "sizes": epoch.sizes,
-        "start-up": scale.start_up,
-        "loss": scale.loss,
-        "catalogue": scale.catalogue,
-        "interfaces": interfaces.interfaces,
-        "stream": stream.stream,
-        "stream-scale": stream.stream_scale,
+        "epoch": Target(epoch.epoch, 3),
+        "torch": Target(epoch.torch, 3),
+        "baselines": Target(epoch.baselines, 4),
+        "sizes": Target(epoch.sizes, 12),
+        "start-up": Target(scale.start_up, 1),
+        "loss": Target(scale.loss, 1),
+        "catalogue": Target(scale.catalogue, 3),
+        "interfaces": Target(interfaces.interfaces, 3),
+        "stream": Target(stream.stream, 3),
+        "stream-scale": Target(stream.stream_scale, 3),
     }
 )
 

@@ -20,15 +20,20 @@ from experiments.peers.turns import worker
 from experiments.results import Result, Row
 
 Report = dict[str, Any]
-OURS = ("nssr", "sasrec")
+ATTENTION = ("nssr", "sasrec")
+BASELINES = ("bpr-mf", "fpmc", "gru4rec", "caser")
+OURS = (*ATTENTION, *BASELINES)
 RECTOOLS = "rectools-sasrec"
 TORCH = {
-    "torch-nssr-compiled": {"name": "nssr", "packed": True, "compiled": True},
-    "torch-nssr": {"name": "nssr", "packed": True, "compiled": False},
-    "torch-sasrec-compiled": {"name": "sasrec", "packed": True, "compiled": True},
-    "torch-sasrec": {"name": "sasrec", "packed": True, "compiled": False},
+    f"torch-{name}{'-compiled' * compiled}": {"name": name, "packed": name != "gru4rec", "compiled": compiled}
+    for name in OURS
+    for compiled in (True, False)
+    if not (compiled and name == "gru4rec")  # torch.compile does not take nn.GRU
+} | {
     "torch-nssr-padded": {"name": "nssr", "packed": False, "compiled": False},
 }
+BESIDE_TORCH = {"model": "", "s/epoch": ".3g", "spread": ".3g", "times_best_torch": ".1f", "compile_s": ".1f"}
+BESIDE_TORCH |= {"peak_GiB": ".2f", "loss": ".3f"}
 SIZES = ("dim", "max_len", "blocks", "heads", "dropout", "batch_size")
 UNTUNED: list[tuple[str, dict[str, int]]] = [
     ("online-retail", {}),
@@ -83,7 +88,7 @@ class Race:
         versions = max((reports[0].get("versions", "") for reports in self.epochs.values()), key=len)
         return (
             f"Each trains {self.first['positions']:,} positions in {self.first['steps']} steps an epoch "
-            f"({sizes}), on the {self.first['device'].upper()}. Median of "
+            f"({sizes}), on {self.first['hardware']}. Median of "
             f"{len(self.seconds(next(iter(self.epochs))))} epochs, taken in turn after one of warm-up. "
             f"{versions}."
         )
@@ -93,7 +98,7 @@ def race(
     name: str, settings: dict[str, Any], contenders: list[str], rounds: int, then_rank: bool = False
 ) -> Race:
     """Run the contenders' epochs in turn. Ours come first, and the peers copy their sizes and steps."""
-    dataset = datasets.load(name)
+    dataset, settings = datasets.load(name), {"batch_size": 128} | settings
     histories = nj.leave_one_out(dataset.log).train.histories
     result, workers = Race(dataset, histories.lengths), dict[str, Iterator[Report]]()
     with ExitStack() as stack:
@@ -139,7 +144,7 @@ def _job(
 
 def epoch(request: Request) -> Result:
     """Seconds an epoch and to rank all users, beside RecTools' SASRec."""
-    ours = request.choose(OURS)
+    ours = request.choose(ATTENTION)
     result = race(
         request.dataset, {}, [*ours, RECTOOLS], rounds=5 if request.dataset == "ml-1m" else 3, then_rank=True
     )
@@ -148,7 +153,7 @@ def epoch(request: Request) -> Result:
         after = result.after[row["model"]]
         row |= {"rank_all_s": after.get("rank_seconds"), "top_10_s": after["top_seconds"]}
         row["top_10_times_rectools"] = peer / after["top_seconds"]
-    columns = {"model": "", "s/epoch": ".2f", "spread": ".2f", "times_rectools": ".1f", "compile_s": ".1f"}
+    columns = {"model": "", "s/epoch": ".3g", "spread": ".3g", "times_rectools": ".1f", "compile_s": ".1f"}
     columns |= {"peak_GiB": ".2f", "rank_all_s": ".2f", "top_10_s": ".2f", "top_10_times_rectools": ".1f"}
     notes = [result.method()]
     if "nssr" in ours:
@@ -162,15 +167,31 @@ def epoch(request: Request) -> Result:
 
 def torch(request: Request) -> Result:
     """Seconds an epoch beside plain PyTorch forms of the same models."""
-    ours = request.choose(OURS)
+    ours = request.choose(ATTENTION)
     result = race(
         request.dataset, {}, [*ours, *(twin for twin in TORCH if TORCH[twin]["name"] in ours)], rounds=3
     )
-    columns = {"model": "", "s/epoch": ".2f", "spread": ".2f", "times_best_torch": ".1f", "compile_s": ".1f"}
-    columns |= {"peak_GiB": ".2f", "loss": ".3f"}
     return Result(
-        result.dataset.describe(), columns, [result.row(name) for name in result.epochs], [result.method()]
+        result.dataset.describe(),
+        BESIDE_TORCH,
+        [result.row(name) for name in result.epochs],
+        [result.method()],
     )
+
+
+def baselines(request: Request) -> Result:
+    """The other models' seconds an epoch, beside plain PyTorch forms of them."""
+    rows, versions = [], ""
+    for name in request.choose(BASELINES):
+        twins = [twin for twin in TORCH if TORCH[twin]["name"] == name]
+        result = race(request.dataset, {}, [name, *twins], rounds=3)
+        rows += [
+            result.row(contender) | {"positions": result.first["positions"]} for contender in result.epochs
+        ]
+        versions = f"on {result.first['hardware']}. {result.epochs[twins[0]][0]['versions']}"
+    note = "Default settings; equal positions and steps. Median of 3 epochs, in turn "
+    note += f"after one of warm-up, {versions}."
+    return Result(result.dataset.describe(), BESIDE_TORCH | {"positions": ","}, rows, [note])
 
 
 def sizes(request: Request) -> Result:

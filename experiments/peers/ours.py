@@ -9,7 +9,7 @@ from typing import Any
 import jax
 
 import nssr_jax as nj
-from experiments import datasets
+from experiments import datasets, results
 from experiments.peers.turns import hand_over, median_seconds
 
 
@@ -17,7 +17,7 @@ def work(name: str, dataset: str, settings: dict[str, Any], epochs: int) -> None
     """Epochs through `fit`; then all users ranked, and their top 10 written; then the matrix rate."""
     data = datasets.load(dataset)
     split, model = nj.leave_one_out(data.log), nj.MODELS[name](**data.settings | settings)
-    about = {"settings": asdict(model), "device": jax.default_backend()}
+    about = {"settings": asdict(model), "device": jax.default_backend(), "hardware": results.device()}
     fitted = nj.fit(
         model,
         split.train,
