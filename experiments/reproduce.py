@@ -1,35 +1,35 @@
 """`python -m experiments.reproduce TARGET`: the papers' tables and figures, ours beside theirs."""
 
-from experiments import graph_paper
+from experiments import claims, graph_paper
 from experiments.command import Target, application
 from experiments.nssr_paper import curves, tables, tuning
 
 BOTH = "ml-1m,beauty"
 
-app = application(
-    {
-        "table2": Target(tables.table2, 1, BOTH),
-        "table3": Target(tables.accuracy, 15),
-        "table4": Target(tables.accuracy, 15, "beauty"),
-        "table5": Target(tables.accuracy, 5, "foursquare-tky"),
-        "table6": Target(tables.table6, 6, BOTH),
-        "table7": Target(tables.table7, 8, BOTH),
-        "table8": Target(tables.table8, 8, BOTH),
-        "table9": Target(tables.table9, 3),
-        "figure2": Target(curves.figure2, 12),
-        "figure3": Target(curves.figure3, 8),
-        "figure4": Target(curves.figure4, 10),
-        "figure5": Target(curves.figure5, 1),
-        "timing": Target(tables.timing, 1),
-        "tuning": Target(tuning.tuning, 15),
-        "stream-table2": Target(graph_paper.table2, 1),
-        "stream-table3": Target(graph_paper.table3, 1),
-        "stream-figure2": Target(graph_paper.figure2, 2),
-        "stream-figure3": Target(graph_paper.figure3, 1),
-        "stream-tuning": Target(graph_paper.tuning, 5),
-        "stream-variants": Target(graph_paper.variants, 1),
-    }
-)
+TARGETS = {
+    "table2": Target(tables.table2, 1, BOTH),
+    "table3": Target(tables.accuracy, 15),
+    "table4": Target(tables.accuracy, 15, "beauty"),
+    "table5": Target(tables.accuracy, 5, "foursquare-tky"),
+    "table6": Target(tables.table6, 6, BOTH),
+    "table7": Target(tables.table7, 8, BOTH),
+    "table8": Target(tables.table8, 8, BOTH),
+    "table9": Target(tables.table9, 3),
+    "figure2": Target(curves.figure2, 12),
+    "figure3": Target(curves.figure3, 8),
+    "figure4": Target(curves.figure4, 10),
+    "figure5": Target(curves.figure5, 1),
+    "timing": Target(tables.timing, 1),
+    "tuning": Target(tuning.tuning, 15),
+    "stream-table2": Target(graph_paper.table2, 1),
+    "stream-table3": Target(graph_paper.table3, 1),
+    "stream-figure2": Target(graph_paper.figure2, 2),
+    "stream-figure3": Target(graph_paper.figure3, 1),
+    "stream-tuning": Target(graph_paper.tuning, 5),
+    "stream-variants": Target(graph_paper.variants, 1),
+    "claims": Target(claims.claims, 0),
+}
+app = application(TARGETS)
 
 if __name__ == "__main__":
     app(prog_name="python -m experiments.reproduce")

@@ -61,9 +61,10 @@ class Result:
 
     def markdown(self, folder: str = ".") -> str:
         table = nj.format_table(self.rows, self.columns)
-        where = "Measured on {cores} cores of {cpu}, Python {python}, JAX {jax}.".format(**self.machine)
+        where = "Measured on {cores} cores of {cpu}, Python {python}, JAX {jax}."
+        footer = [where.format(**self.machine)] if self.machine else []
         figure = [f"![figure]({folder}/{self.figure})"] if self.figure else []
-        return "\n\n".join([self.caption, table, *figure, *self.notes, where]) + "\n"
+        return "\n\n".join([self.caption, table, *figure, *self.notes, *footer]) + "\n"
 
     def write(self, path: Path) -> None:
         write_json(path, asdict(self))

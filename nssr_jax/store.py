@@ -100,6 +100,12 @@ def read(folder: Path, kind: str) -> tuple[dict[str, Any], dict[str, np.ndarray]
     raise damaged
 
 
+def remove(folder: Path, kind: str) -> None:
+    manifest_path(folder, kind).unlink(missing_ok=True)
+    if folder.is_dir():
+        _remove_arrays(folder, lambda name: name.startswith(f"nssr-{kind}-"))
+
+
 def _orbax() -> Any:
     """A checkpointer for this process alone, which does not wait for other hosts."""
     import orbax.checkpoint as ocp  # slow to import

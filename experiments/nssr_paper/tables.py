@@ -107,10 +107,14 @@ def table9(request: Request) -> Result:
     dataset = datasets.load(request.dataset)
     paper = published.ACCURACY_BY_LENGTH.get(dataset.name)
     rows = [
-        swept(request, dataset, "nssr", max_len=length) | published.beside(paper[index] if paper else ())
+        swept(request, dataset, "nssr", max_len=length, history="last")
+        | published.beside(paper[index] if paper else ())
         for index, length in enumerate(published.LENGTHS)
     ]
-    return _test_result({"dataset": "", "max_len": ""} | BESIDE_PAPER | {"kept_hit@100": ".4f"}, rows)
+    rows.append(swept(request, dataset, "nssr", max_len=published.LENGTHS[-1], history="all"))
+    return _test_result(
+        {"dataset": "", "max_len": "", "history": ""} | BESIDE_PAPER | {"kept_hit@100": ".4f"}, rows
+    )
 
 
 def swept(request: Request, dataset: Dataset, name: str, **changes: Any) -> Row:

@@ -95,7 +95,7 @@ def fit(
     reading: Input,
     settings: Settings,
     out: Annotated[Path, Option(help="The folder for the model.")],
-    model: Annotated[str | None, Option(help="nssr (the default), sasrec or a cheap rival.")] = None,
+    model: Annotated[str | None, Option(help="nssr (the default), sasrec, bpr-mf, fpmc, gru4rec, caser or a cheap rival.")] = None,
     epochs: Epochs = None,
     resume: Annotated[
         bool, Option("--resume", help="Continue from the checkpoint in --out, if any.")
@@ -107,9 +107,10 @@ def fit(
     as_json: AsJson = False,
 ) -> None:
     """Train a model on all of a log and save it."""
-    from nssr_jax.store import require_ours
+    from nssr_jax import store
+    from nssr_jax.train.automatic import REFIT
 
-    require_ours(out)
+    store.require_ours(out)
     nj.use_compilation_cache()
     earlier = None if warm_start is None else nj.load(warm_start)
     (kind,) = _kinds([model or (earlier.model.name if earlier else "nssr")], given(settings))
@@ -136,6 +137,9 @@ def fit(
         ) from None
     fitted, verdict = delivery.recommender, delivery.verdict
     fitted.save(out, histories=histories)
+    if not histories and "users" in fitted.weights:  # the checkpoints hold those vectors too
+        store.remove(out, "checkpoint")
+        store.remove(out, REFIT)
 
     facts = {
         "model": chosen.name,

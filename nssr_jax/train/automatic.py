@@ -53,7 +53,7 @@ def fit_final(
         "progress": progress,
     } | options
     if checkpoint is not None and not resume:
-        store.manifest_path(Path(checkpoint), REFIT).unlink(missing_ok=True)
+        store.remove(Path(checkpoint), REFIT)
     shared |= {"checkpoint": checkpoint, "resume": resume}
 
     # Events that a warm start has already learned would flatter it.

@@ -112,6 +112,7 @@ def test_a_baseline_goes_through_the_command_line(tmp_path, monkeypatch, capsys)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "ring.csv").write_text(ring_csv())
     sizes = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in SMALL.items())
-    assert main(f"fit ring.csv --model fpmc --out model --epochs 10 {sizes}".split()) == 0
+    assert main(f"fit ring.csv --model fpmc --out model --epochs 10 --no-histories {sizes}".split()) == 0
+    assert all(path.name.startswith(("nssr-model", "nssr-write")) for path in (tmp_path / "model").iterdir())
     assert main(["recommend", "model", "--history", "4", "-k", "1", "--json"]) == 0
     assert '"items": ["5"]' in capsys.readouterr().out

@@ -57,6 +57,14 @@ def test_format_1_still_opens(tmp_path):
     assert same_weights(fitted, nj.fit(fitted.model, log, epochs=2, checkpoint=tmp_path, resume=True))
 
 
+@pytest.mark.parametrize("name", ["bpr-mf", "fpmc", "gru4rec", "caser"])
+def test_released_baselines_open(tmp_path, name):
+    shutil.unpack_archive(STORED / "baselines.v1.tar.gz", tmp_path, filter="data")
+    expected = json.loads((tmp_path / "expected.json").read_text())[name]
+    result = nj.load(tmp_path / name).recommend(user="u")
+    assert result.items == expected["items"] and result.scores == pytest.approx(expected["scores"], abs=1e-5)
+
+
 def test_other_folders_are_left_alone(tmp_path, saved):
     (tmp_path / "thesis.txt").write_text("precious")
     (saved / "notes").mkdir()
