@@ -12,7 +12,7 @@ from experiments.nssr_paper.tables import BOTH_PROTOCOLS, swept
 from experiments.nssr_paper.tuning import SEARCH, chosen
 from experiments.results import Result, Row
 
-NEGATIVES = (1, 4, 16, 64)
+NEGATIVES = (1, 4, 16)
 DIMENSIONS = (10, 30, 50)
 SHOWN_POSITIONS = 20
 ATTENDING_USERS = 1000
