@@ -42,6 +42,7 @@ PUBLISHED_TABLE_3 = {
         "path_count_r": (0.010, 0.042, 0.072, 0.02, 2.13),
     },
 }
+PAPER_ALGORITHMS = tuple(PUBLISHED_TABLE_3["ml-1m"])
 ISGD_SEARCH: dict[str, tuple[Any, ...]] = {
     "factors": (2, 10, 40, 160),
     "passes": (1, 8),
@@ -164,7 +165,7 @@ def variants(request: Request) -> Result:
     )
     rows = [
         _row(name, report)
-        | {"exclude_seen": change.get("exclude_seen", True), "settings": _listed(change)}
+        | {"exclude_seen": change.get("exclude_seen", True), "settings": listed(change)}
         | _published(stream, name)
         for (name, change), report in zip(changes, reports, strict=True)
     ]
@@ -199,7 +200,7 @@ def _isgd_trials(request: Request, stream: streams.Stream) -> list[Row]:
                 hit_rate = sg.prequential(sg.ISGD(**settings), warmup, 0.5, [10]).hit_rate[10]
             except FloatingPointError:
                 hit_rate = 0
-            print(f"isgd on the warm-up: {_listed(settings)}: {hit_rate:.4f}", file=sys.stderr)
+            print(f"isgd on the warm-up: {listed(settings)}: {hit_rate:.4f}", file=sys.stderr)
             trials.append({"model": "isgd", "exclude_seen": True, "hit@10": hit_rate} | settings)
         return {"trials": sorted(trials, key=lambda trial: -trial["hit@10"])}
 
@@ -208,7 +209,7 @@ def _isgd_trials(request: Request, stream: streams.Stream) -> list[Row]:
 
 
 def _all_algorithms(request: Request) -> tuple[streams.Stream, dict[str, sg.Report]]:
-    names, stream = request.choose(sg.ALGORITHMS), streams.load(request.dataset)
+    names, stream = request.choose(PAPER_ALGORITHMS), streams.load(request.dataset)
     # One at a time, so that no model's times include another's cache misses.
     reports = {
         name: sg.prequential(paper_model(name, request, stream), stream.events, WARMUP, CUTOFFS)
@@ -219,10 +220,15 @@ def _all_algorithms(request: Request) -> tuple[streams.Stream, dict[str, sg.Repo
     return stream, reports
 
 
-def _row(name: str, report: sg.Report) -> Row:
-    row: Row = {"model": name, "exclude_seen": True, "scored": report.scored}
+def accuracy(report: sg.Report) -> Row:
+    row: Row = {"scored": report.scored}
     for metric, values in (("hit", report.hit_rate), ("mrr", report.mrr), ("ndcg", report.ndcg)):
         row |= {f"{metric}@{k}": value for k, value in values.items()}
+    return row
+
+
+def _row(name: str, report: sg.Report) -> Row:
+    row = {"model": name, "exclude_seen": True} | accuracy(report)
     return row | {"update_ms": report.update_ms.mean, "recommend_ms": report.recommend_ms.mean}
 
 
@@ -238,10 +244,10 @@ def _published(stream: streams.Stream, name: str) -> Row:
 def _protocol(stream: streams.Stream, reports: dict[str, sg.Report]) -> str:
     return (
         f"The first {WARMUP:.0%} of events only train; {next(iter(reports.values())).scored:,} later ones "
-        f"have a known user and are scored. Seen items are excluded. r: {_listed(stream.windows)}. Times are "
+        f"have a known user and are scored. Seen items are excluded. r: {listed(stream.windows)}. Times are "
         "means."
     )
 
 
-def _listed(settings: dict[str, Any]) -> str:
+def listed(settings: dict[str, Any]) -> str:
     return ", ".join(f"{name} {value}" for name, value in settings.items())

@@ -5,19 +5,24 @@ from typing import TYPE_CHECKING, Any
 from streamgraph.atomic import replacing
 from streamgraph.catalogue import ALGORITHMS, create, load, load_with_extra
 from streamgraph.evaluation import Report, Timing, metrics, prequential
+from streamgraph.fused import Fused
 from streamgraph.graph import Graph
+from streamgraph.knn import ItemKNN
 from streamgraph.model import Learner, StreamModel
 from streamgraph.strategies import EdgeWeight, InDegree, PathCount
 
 if TYPE_CHECKING:
-    from streamgraph.isgd import ISGD
+    from streamgraph.isgd import ISGD, RAISGD
 
 __all__ = [
     "ALGORITHMS",
     "ISGD",
+    "RAISGD",
     "EdgeWeight",
+    "Fused",
     "Graph",
     "InDegree",
+    "ItemKNN",
     "Learner",
     "PathCount",
     "Report",
@@ -33,8 +38,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name == "ISGD":  # on demand, since it loads NumPy
-        from streamgraph.isgd import ISGD
+    if name in ("ISGD", "RAISGD"):  # on demand, since they load NumPy
+        from streamgraph import isgd
 
-        return ISGD
+        return getattr(isgd, name)
     raise AttributeError(f"module 'streamgraph' has no attribute {name!r}")

@@ -1,4 +1,4 @@
-"""Models by the paper's names, and from snapshots."""
+"""Models by name, and from snapshots."""
 
 import os
 from typing import Any
@@ -6,27 +6,30 @@ from typing import Any
 import streamgraph
 from streamgraph import snapshots
 from streamgraph.model import StreamModel
-from streamgraph.strategies import EdgeWeight, InDegree, PathCount
 
-# The windows are those that the paper chose for MovieLens-1M.
-STRATEGIES: dict[str, tuple[type[StreamModel], dict[str, Any]]] = {
-    "in_degree": (InDegree, {}),
-    "in_degree_li": (InDegree, {"after_last": True}),
-    "edge_weight_li": (EdgeWeight, {"recent": 1, "min_count": 1}),
-    "edge_weight_su": (EdgeWeight, {"recent": None}),
-    "path_count_su": (PathCount, {"recent": None}),
-    "edge_weight_r": (EdgeWeight, {"recent": 3}),
-    "path_count_r": (PathCount, {"recent": 5}),
+# Classes go by name, since some load NumPy. The windows are those that the paper chose for MovieLens-1M.
+MODELS: dict[str, tuple[str, dict[str, Any]]] = {
+    "isgd": ("ISGD", {}),
+    "in_degree": ("InDegree", {}),
+    "in_degree_li": ("InDegree", {"after_last": True}),
+    "edge_weight_li": ("EdgeWeight", {"recent": 1, "min_count": 1}),
+    "edge_weight_su": ("EdgeWeight", {"recent": None}),
+    "path_count_su": ("PathCount", {"recent": None}),
+    "edge_weight_r": ("EdgeWeight", {"recent": 3}),
+    "path_count_r": ("PathCount", {"recent": 5}),
+    "item_knn": ("ItemKNN", {}),
+    "raisgd": ("RAISGD", {}),
+    "fused": ("Fused", {}),
 }
-ALGORITHMS = ("isgd", *STRATEGIES)
+ALGORITHMS = tuple(MODELS)
 
 
 def create(name: str, **settings: Any) -> StreamModel:
     """One of `ALGORITHMS`, with any of its settings replaced."""
     if name not in ALGORITHMS:
         raise ValueError(f"there is no algorithm {name!r}; choose from {', '.join(ALGORITHMS)}")
-    kind, usual = STRATEGIES.get(name) or (streamgraph.ISGD, {})
-    return kind(**usual | settings)
+    kind, usual = MODELS[name]
+    return getattr(streamgraph, kind)(**usual | settings)
 
 
 def load(path: str | os.PathLike[str]) -> StreamModel:
@@ -37,9 +40,9 @@ def load(path: str | os.PathLike[str]) -> StreamModel:
 def load_with_extra(path: str | os.PathLike[str]) -> tuple[StreamModel, Any]:
     """The model, and the `extra` that was saved with it."""
     content = snapshots.read(path)
-    kinds = {kind.__name__: kind for kind, _ in STRATEGIES.values()}
+    kinds = {kind: kind for kind, _ in MODELS.values()}
     try:
-        kind = streamgraph.ISGD if content["model"] == "ISGD" else kinds[content["model"]]
+        kind = getattr(streamgraph, kinds[content["model"]])
         return kind.restored(content["settings"], content["state"]), content["extra"]
     except (KeyError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is damaged, or holds a model that this release lacks ({error!r})") from None

@@ -1,7 +1,8 @@
-"""Incremental matrix factorisation (Vinagre, Jorge and Gama 2014), the graph paper's baseline."""
+"""Incremental matrix factorisation (Vinagre, Jorge and Gama 2014), and its recency-adjusted form."""
 
 import base64
 import math
+from collections import OrderedDict
 from collections.abc import Hashable, Set
 from typing import Any, Literal, Self
 
@@ -64,9 +65,7 @@ class ISGD(StreamModel):
             if index == len(self._table):
                 self._table = np.concatenate([self._table, np.empty((index + 1, self.factors), FLOAT)])
             self._table[index] = self._new_vector()
-        pair = np.array((self.user_vectors[user], self._table[index]))
-        moved = np.array(self._mixture(pair.dot(pair.T).tolist()), FLOAT).dot(pair)
-        self.user_vectors[user][:], self._table[index] = moved[0], moved[1]
+        self._train(self.user_vectors[user], index)
 
     def settings(self) -> dict[str, Any]:
         names = ("factors", "passes", "rate", "regularization", "ranking", "seed")
@@ -92,6 +91,11 @@ class ISGD(StreamModel):
     def _new_vector(self) -> NDArray[np.float32]:
         return self._rng.normal(0, INITIAL_DEVIATION, self.factors).astype(FLOAT)
 
+    def _train(self, vector: NDArray[np.float32], index: int) -> None:
+        pair = np.array((vector, self._table[index]))
+        moved = np.array(self._mixture(pair.dot(pair.T).tolist()), FLOAT).dot(pair)
+        vector[:], self._table[index] = moved[0], moved[1]
+
     def _mixture(self, gram: list[list[float]]) -> tuple[tuple[float, float], tuple[float, float]]:
         """The two vectors after all passes, as multiples of the two before: steps never leave their plane."""
         (aa, ab), (_, bb) = gram
@@ -101,9 +105,12 @@ class ISGD(StreamModel):
             step = self.rate * (1 - a_a * b_a * aa - (a_a * b_b + a_b * b_a) * ab - a_b * b_b * bb)
             a_a, b_a = shrink * a_a + step * b_a, shrink * b_a + step * a_a
             a_b, b_b = shrink * a_b + step * b_b, shrink * b_b + step * a_b
-        if not (abs(a_a) + abs(a_b) + abs(b_a) + abs(b_b)) * (aa + bb) < 1e12:
-            raise FloatingPointError(f"ISGD diverged: use a rate lower than {self.rate}")
+        self._require_bounded((abs(a_a) + abs(a_b) + abs(b_a) + abs(b_b)) * (aa + bb))
         return (a_a, a_b), (b_a, b_b)
+
+    def _require_bounded(self, size: float) -> None:
+        if not size < 1e12:
+            raise FloatingPointError(f"{type(self).__name__} diverged: use a rate lower than {self.rate}")
 
     def _best(self, name: Hashable, user: User, k: int, hidden: Set[int]) -> list[int]:
         scores = self.item_vectors.dot(self.user_vectors[name])
@@ -114,3 +121,45 @@ class ISGD(StreamModel):
             return []
         near = np.flatnonzero(distances <= np.partition(distances, k - 1)[k - 1])
         return near[distances[near].argsort(kind="stable")[:k]].tolist()
+
+
+class RAISGD(ISGD):
+    """ISGD with recency-based negative feedback (Vinagre, Jorge and Gama 2015).
+
+    Items wait in a queue. Before an event's own steps, the `negatives` items at its head each take `passes`
+    steps that move the user's vector alone toward a score of 0. They, and then the event's item, go to
+    the back.
+    """
+
+    def __init__(self, *, negatives: int = 1, **settings: Any) -> None:
+        require_count("negatives", negatives)
+        super().__init__(**settings)
+        self.negatives = negatives
+        self._queue: OrderedDict[int, None] = OrderedDict()
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"negatives": self.negatives}
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"queue": list(self._queue)}
+
+    @classmethod
+    def restored(cls, settings: dict[str, Any], state: dict[str, Any]) -> Self:
+        model = super().restored(settings, state)
+        model._queue = OrderedDict.fromkeys(state["queue"])
+        return model
+
+    def _train(self, vector: NDArray[np.float32], index: int) -> None:
+        queue, shrink = self._queue, 1 - self.rate * self.regularization
+        queue.pop(index, None)
+        for _ in range(min(self.negatives, len(queue))):
+            queue.move_to_end(oldest := next(iter(queue)))
+            negative = self._table[oldest]
+            ab, bb = float(vector.dot(negative)), float(negative.dot(negative))
+            a_a, a_b = 1.0, 0.0
+            for _ in range(self.passes):
+                a_a, a_b = shrink * a_a, shrink * a_b - self.rate * (a_a * ab + a_b * bb)
+            self._require_bounded(abs(a_a) + abs(a_b) * bb)
+            vector[:] = a_a * vector + a_b * negative
+        queue[index] = None
+        super()._train(vector, index)

@@ -1,8 +1,10 @@
 """What all streaming models share: seen items, filling up with popular ones, and snapshots."""
 
+import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Set
+from heapq import nlargest
 from itertools import filterfalse, islice
 from typing import Any, Protocol, Self
 
@@ -32,6 +34,13 @@ def first_items(order: Iterable[int], k: int, hidden: Set[int]) -> list[int]:
     return [*islice(filterfalse(hidden.__contains__, order), k)]
 
 
+def highest(scores: dict[int, float], k: int) -> list[int]:
+    """The `k` items of the highest scores, with ties to the item seen first."""
+    least = nlargest(k, scores.values())[-1] if len(scores) > k else -math.inf
+    leaders = sorted([index for index, score in scores.items() if score >= least])
+    return sorted(leaders, key=scores.__getitem__, reverse=True)[:k]
+
+
 class StreamModel(ABC):
     def __init__(self, histories: Histories, exclude_seen: bool | None, fill: bool) -> None:
         self.histories, self.exclude_seen, self.fill = histories, exclude_seen, fill
@@ -48,7 +57,7 @@ class StreamModel(ABC):
             k = min(int(k), UNIT)
         histories = self.histories
         known = histories.users.get(user)
-        hidden = known.seen if known is not None and (self.exclude_seen or self.excludes_seen()) else NOTHING
+        hidden = NOTHING if known is None else self._hidden(known)
         best = [] if known is None else self._best(user, known, k, hidden)
         if self.fill and len(best) < k:
             best = [*dict.fromkeys(best + first_items(histories.popularity().indices(), k, hidden))][:k]
@@ -83,6 +92,9 @@ class StreamModel(ABC):
     @classmethod
     @abstractmethod
     def restored(cls, settings: dict[str, Any], state: dict[str, Any]) -> Self: ...
+
+    def _hidden(self, user: User) -> Set[int]:
+        return user.seen if self.exclude_seen or self.excludes_seen() else NOTHING
 
     @abstractmethod
     def _best(self, name: Hashable, user: User, k: int, hidden: Set[int]) -> list[int]:

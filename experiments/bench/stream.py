@@ -17,13 +17,14 @@ from experiments.results import Result, Row
 Event = tuple[Any, Any, Any]
 ROUNDS = 20
 TIMED_EVENTS = {"isgd": 50, "in_degree": 500, "edge_weight_su": 500, "path_count_su": 500}  # slow peers
+OTHER_PEERS = {"isgd": "River FunkMF", "fused": "NetworkX edge_weight_r"}  # whose lists differ from ours
 HUB_SUCCESSORS = 100_000
 HEAVY_USER_EVENTS = 50_000
 
 
 def stream(request: Request) -> Result:
     """Recommend + learn of each strategy beside NetworkX, and of ISGD beside River."""
-    names, data = request.choose(sg.ALGORITHMS), streams.load(request.dataset)
+    names, data = request.choose([*graph_paper.PAPER_ALGORITHMS, "fused"]), streams.load(request.dataset)
     if "isgd" in names and not importlib.util.find_spec("river"):
         raise ValueError(
             "ISGD's peer is River: install this project's bench extra, or leave isgd out of --models"
@@ -47,7 +48,8 @@ def _race(name: str, request: Request, data: streams.Stream) -> Row:
 
         peer = RiverFunkMF(**ours.settings())
     else:
-        peer = PaperGraph(name, data.windows.get(name, 1))
+        strategy = "edge_weight_r" if name == "fused" else name
+        peer = PaperGraph(strategy, data.windows.get(strategy, 1))
     events, start = data.events, int(graph_paper.WARMUP * len(data.events))
     length = -(-(len(events) - start) // ROUNDS)
     for model in (ours, peer):
@@ -65,7 +67,9 @@ def _race(name: str, request: Request, data: streams.Stream) -> Row:
     print(f"{name}: {seconds[1] / seconds[0]:.1f} times the peer's speed", file=sys.stderr)
     row = {"model": name, "µs/event": seconds[0] / count * 1e6, "peer_µs/event": seconds[1] / count * 1e6}
     row |= {"times_peer": seconds[1] / seconds[0], "events_timed": count}
-    return row | ({"peer": "River FunkMF"} if name == "isgd" else {"peer": "NetworkX", "same_lists": same})
+    return row | (
+        {"peer": OTHER_PEERS[name]} if name in OTHER_PEERS else {"peer": "NetworkX", "same_lists": same}
+    )
 
 
 def _learn(model: sg.Learner, events: Iterable[Event]) -> None:
@@ -85,7 +89,7 @@ def _replay(model: sg.Learner, events: Sequence[Event]) -> list[Any]:
 
 def stream_scale(request: Request) -> Result:
     """The cost an event on a longer stream, at a huge hub and for a heavy user; bytes an edge."""
-    names, data = request.choose(sg.ALGORITHMS), streams.load(request.dataset)
+    names, data = request.choose(graph_paper.PAPER_ALGORITHMS), streams.load(request.dataset)
     shapes = _shapes(data.events)
     rows = []
     for name in names:

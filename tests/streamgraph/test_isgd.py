@@ -6,9 +6,10 @@ import pytest
 import streamgraph as sg
 
 
-@pytest.mark.parametrize("ranking", ["highest", "closest"])
-def test_equals_the_literal_gradient_steps(ranking):
-    model = sg.ISGD(factors=6, passes=3, rate=0.3, regularization=0.02, ranking=ranking, seed=4)
+@pytest.mark.parametrize(("ranking", "negatives"), [("highest", 0), ("closest", 0), ("highest", 3)])
+def test_equals_the_literal_gradient_steps(ranking, negatives):
+    settings = {"factors": 6, "passes": 3, "rate": 0.3, "regularization": 0.02, "ranking": ranking, "seed": 4}
+    model, queue = sg.RAISGD(negatives=negatives, **settings) if negatives else sg.ISGD(**settings), []
     draws, rng, users, items, seen = np.random.default_rng(4), random.Random(0), {}, {}, set()
     for _ in range(150):
         user, item = rng.randrange(8), rng.randrange(30)
@@ -17,6 +18,12 @@ def test_equals_the_literal_gradient_steps(ranking):
         for table, name in ((users, user), (items, item)):
             if name not in table:
                 table[name] = draws.normal(0, 0.1, 6)
+        queue = [other for other in queue if other != item]
+        for other in queue[:negatives]:
+            for _ in range(3):
+                a, b = users[user], items[other]
+                users[user] = a + 0.3 * ((0 - a @ b) * b - 0.02 * a)
+        queue = [*queue[negatives:], *queue[:negatives], item]
         for _ in range(3):
             error = 1 - users[user] @ items[item]
             a, b = users[user], items[item]

@@ -3,6 +3,7 @@ from math import isnan, log2
 import pytest
 
 import streamgraph as sg
+from tests.streamgraph.helpers import STRATEGIES
 
 
 class Fixed:
@@ -45,7 +46,7 @@ def test_a_basket_is_scored_before_any_of_it_is_learned():
 
 def test_models_on_one_graph_score_as_they_do_alone():
     events = [(n % 7, n * n % 11, n) for n in range(300)]
-    graph, names = sg.Graph(), sg.ALGORITHMS[1:]
+    graph, names = sg.Graph(), STRATEGIES
     together = sg.prequential(
         {name: sg.create(name, graph=graph, exclude_seen=False) for name in names}, iter(events)
     )

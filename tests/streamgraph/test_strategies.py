@@ -9,17 +9,10 @@ import streamgraph as sg
 from experiments.peers.networkx_graph import PaperGraph
 from streamgraph import graph as graph_module
 from streamgraph import leaderboard, strategies
+from tests.streamgraph.helpers import STRATEGIES, taught
 
-NAMES = sg.ALGORITHMS[1:]
 IDS = [0, "", "007", "7", 7, b"7", (1, "a"), -1.5]
 EVENTS = st.lists(st.tuples(st.sampled_from(IDS[:4]), st.sampled_from(IDS)), min_size=10, max_size=80)
-
-
-def taught(model, *histories):
-    for user, history in enumerate(histories):
-        for item in history:
-            model.learn(user, item)
-    return model
 
 
 def pair(name, recent, exclude_seen, **shared):
@@ -28,7 +21,7 @@ def pair(name, recent, exclude_seen, **shared):
     return ours, PaperGraph(name, recent, exclude_seen=exclude_seen)
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", STRATEGIES)
 @given(events=EVENTS, k=st.integers(1, 9), recent=st.integers(1, 4), exclude_seen=st.booleans())
 def test_every_list_equals_the_papers(name, events, k, recent, exclude_seen):
     # Tiny blocks and pages, so that short streams cross their edges.
@@ -47,7 +40,7 @@ def test_every_list_equals_the_papers(name, events, k, recent, exclude_seen):
     )
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", STRATEGIES)
 def test_a_strategy_that_joins_a_large_graph_late_equals_the_papers(name):
     rng, graph = random.Random(0), sg.Graph()
     events = [
@@ -137,6 +130,12 @@ def test_neither_reading_nor_a_bad_event_changes_the_model(name):
         lambda: sg.PathCount(min_count=0),
         lambda: sg.InDegree().recommend("u", 0),
         lambda: sg.ISGD(rate=0),
+        lambda: sg.RAISGD(negatives=0),
+        lambda: sg.ItemKNN(neighbours=0),
+        lambda: sg.Fused(max_edges=0),
+        lambda: sg.Fused(max_history=5),
+        lambda: sg.Fused(trend=float("nan")),
+        lambda: sg.Fused(half_life=0),
         lambda: sg.create("nothing"),
     ],
 )

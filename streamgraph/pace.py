@@ -1,0 +1,52 @@
+"""How close in time two events are, by the stream's own pace, so that the unit of time does not matter."""
+
+import math
+from collections.abc import Iterator, Sequence
+from datetime import UTC, date, datetime
+from typing import Any
+
+APART = 0.05  # events that are less close than this have nothing to do with each other
+Moment = float | None
+
+
+def moment(time: Any) -> Moment:
+    """A time as a number."""
+    if time is None:
+        return None
+    if isinstance(time, datetime):
+        return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
+    if isinstance(time, date):
+        return time.toordinal()
+    if type(time).__name__ == "datetime64":
+        return float(time.astype("datetime64[us]").astype(float))
+    if isinstance(time, str | bytes) or not hasattr(time, "__float__"):
+        raise TypeError(
+            f"fused measures elapsed time, so a time must be a number, a date or None, not {time!r}"
+        )
+    if not math.isfinite(time):
+        raise ValueError(f"a time must be finite, or None, not {time!r}")
+    return float(time)
+
+
+class Pace:
+    """Closeness is 1 / (1 + (elapsed / (session x the usual gap))^2), and 1 without times or a `session`.
+
+    The usual gap is the geometric mean of the gaps above 0 between a user's successive events.
+    """
+
+    def __init__(self, session: float | None) -> None:
+        self._session, self.gaps, self.log_sum = session, 0, 0.0
+
+    def note(self, before: Moment, now: Moment) -> None:
+        if before is not None and now is not None and now > before:
+            self.gaps += 1
+            self.log_sum += math.log(now - before)
+
+    def closeness(self, moments: Sequence[Moment], now: Moment) -> Iterator[float]:
+        """Of each of `moments` to `now`, the latest first, up to the first that is apart."""
+        span = self._session * math.exp(self.log_sum / self.gaps) if self._session and self.gaps else math.inf
+        for then in reversed(moments):
+            elapsed = 0 if now is None or then is None else (now - then) / span
+            if (closeness := 1 / (1 + elapsed * elapsed)) < APART:
+                return
+            yield closeness
