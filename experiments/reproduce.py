@@ -1,6 +1,6 @@
 """`python -m experiments.reproduce TARGET`: the papers' tables and figures, ours beside theirs."""
 
-from experiments import claims, graph_paper
+from experiments import claims, graph_paper, stream_records
 from experiments.command import Target, application
 from experiments.nssr_paper import curves, tables, tuning
 

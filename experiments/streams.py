@@ -1,6 +1,7 @@
-"""The graph paper's event streams."""
+"""Event streams: the graph paper's, and two shops'."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from experiments import datasets
 POSITIVE = "rating = 5"
 NETFLIX_MIN_EVENTS = 10
 NETFLIX_USERS = 10_000
+RETAIL_CHARGES = ("POST", "DOT", "M", "C2", "BANK CHARGES")  # postage and the like, which are no products
 
 
 @dataclass(frozen=True)
@@ -21,16 +23,39 @@ class Stream:
     events: list[tuple[str, str, int | None]]
     windows: dict[str, int]
 
+    @property
+    def baskets(self) -> bool:
+        """The paper's streams go event by event, as it does."""
+        return self.data.name not in ("ml-1m", "netflix")
+
+    @property
+    def exclude_seen(self) -> bool:
+        return self.data.log.excludes_seen
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return self.data.log.fingerprint()
+
+    def describe(self) -> str:
+        protocol = "Each basket is scored before any of it is learned" if self.baskets else "Event by event"
+        seen = "excluded" if self.exclude_seen else "kept"
+        return f"{self.data.describe()} {protocol}; seen items are {seen}."
+
 
 def load(name: str) -> Stream:
-    """`ml-1m`, `netflix`, `demo` or the path of any log."""
+    """`ml-1m`, `netflix`, `beauty-5core`, `online-retail`, `demo` or the path of any log."""
     windows = {"edge_weight_r": 3, "path_count_r": 5}
     if name == "ml-1m":
         log = nj.read_log(datasets.fetch(datasets.MOVIELENS), where=POSITIVE, progress=False)
         data = datasets.Dataset(name, "MovieLens-1M, ratings of 5", log)
     elif name == "netflix":
         data, windows = _netflix(), {"edge_weight_r": 7, "path_count_r": 13}
-    elif name == "demo":
+    elif name == "online-retail":
+        title, path, _ = datasets.LOCAL[name]
+        source = datasets.data_folder() / path
+        log = nj.read_log(source, where="Quantity > 0", drop_items=RETAIL_CHARGES, progress=False)
+        data = datasets.Dataset(name, f"{title}, without returns and charges", log)
+    elif name in ("beauty-5core", "demo"):
         data = datasets.load(name)
     else:
         data = datasets.Dataset("own-log", repr(Path(name).name), nj.read_log(datasets.own_log(name)))

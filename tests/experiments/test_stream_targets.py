@@ -3,20 +3,28 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from experiments import graph_paper, streams
+from experiments import graph_paper, stream_records, streams
 from experiments.bench.__main__ import app as bench
+from experiments.peers.stream_rules import BuyAgain, RecentPop
 from experiments.reproduce import app as reproduce
+from tests.helpers import ring_csv
 
 
 @pytest.fixture
 def rows(tmp_path, monkeypatch):
     monkeypatch.setattr(graph_paper, "ISGD_SEARCH", {"factors": (2, 8), "ranking": ("highest",)})
 
-    def run(app, *words):
-        result = CliRunner().invoke(app, [*words, "--dataset", "demo", "--json", "--out", str(tmp_path)])
+    def run(app, *words, dataset="demo"):
+        result = CliRunner().invoke(app, [*words, "--dataset", dataset, "--json", "--out", str(tmp_path)])
         return {row.get("model"): row for row in json.loads(result.stdout)}
 
     return run
+
+
+@pytest.fixture
+def ring(tmp_path):
+    (tmp_path / "ring.csv").write_text(ring_csv())
+    return str(tmp_path / "ring.csv")
 
 
 def test_table3_finds_the_demo_logs_transitions(rows):
@@ -34,12 +42,41 @@ def test_the_benchmark_compares_equal_work(rows):
     assert rows(bench, "stream", "--models", "path_count_r")["path_count_r"]["same_lists"]
 
 
-def test_isgd_is_tuned_on_the_warm_up_alone(tmp_path, monkeypatch):
+def test_fused_is_timed_beside_networkx(rows, ring):
+    assert (
+        rows(bench, "stream", "--models", "fused", dataset=ring)["fused"]["peer"] == "NetworkX edge_weight_r"
+    )
+
+
+def test_records_give_the_lead_of_fused_an_interval(rows, ring):
+    table = rows(reproduce, "stream-records", "--models", "fused,recent_pop", dataset=ring)
+    low, high = table["recent_pop"]["fused_leads_by"]
+    assert low > 0 and (low + high) / 2 == pytest.approx(
+        table["fused"]["hit@10"] - table["recent_pop"]["hit@10"]
+    )
+
+
+def test_an_interval_by_hand():
+    # The rate is 1/2, so the users' residuals are 1, -1 and 0.
+    margin = 1.96 * (2 * 3 / 2) ** 0.5 / 8
+    assert stream_records.interval([2, 1, 1], [2, 4, 2]) == pytest.approx([0.5 - margin, 0.5 + margin])
+
+
+def test_rules_by_hand():
+    rules = RecentPop(4, True), BuyAgain(1, 4, False), BuyAgain(0.4, 4, False)
+    for rule in rules:
+        for user, item, time in [("u", "a", 1), ("u", "a", 1), ("u", "b", 2), *(("v", i, 3) for i in "ccd")]:
+            rule.learn(user, item, time)
+    assert ["".join(rule.recommend("u", 3)) for rule in rules] == ["cd", "abc", "bac"]
+
+
+def test_settings_are_tuned_on_the_warm_up_alone(tmp_path, monkeypatch):
     monkeypatch.setattr(graph_paper, "ISGD_SEARCH", {"factors": (2, 8)})
     stream = streams.load("demo")
     warmup = int(0.2 * len(stream.events))
     stream.events[warmup:] = [None] * (len(stream.events) - warmup)
     assert graph_paper.isgd_settings(graph_paper.Request(out=tmp_path), stream)["factors"] in (2, 8)
+    assert stream_records.tune(graph_paper.Request(out=tmp_path), stream, "recent_pop")["window"]
 
 
 @pytest.mark.parametrize("layout", ["training_set/mv_{}.txt", "combined_data_{}.txt"])
