@@ -10,7 +10,7 @@ from typing import Any
 import streamgraph as sg
 
 Event = tuple[str, str, int | None]
-DEFAULTS: dict[str, Any] = {"algorithm": "edge_weight_r", "exclude_seen": None, "baskets": True, "k": 10}
+DEFAULTS: dict[str, Any] = {"algorithm": "fused", "exclude_seen": None, "baskets": True, "k": 10}
 BATCH = 20_000
 WORK_A_SAVE = 5  # work this many times as long as a save takes before the next
 

@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 def stream(
     source: Annotated[str, Argument(metavar="LOG", help="A log to replay, or - to follow standard input.")],
     reading: Input,
-    algorithm: Annotated[str | None, Option(help="isgd or a graph strategy. Default: edge_weight_r.")] = None,
+    algorithm: Annotated[
+        str | None, Option(help="fused (the default), a graph strategy or a baseline.")
+    ] = None,
     state: Annotated[Path | None, Option(help="A snapshot to continue from and to keep up to date.")] = None,
     each_event: Annotated[
         bool, Option("--each-event", help="Score event by event, not basket by basket.")

@@ -129,12 +129,12 @@ def test_a_killed_replay_continues_without_loss_or_double_counting(nssr, protoco
     program = (
         "import os, sys; from nssr_jax import replay; from nssr_jax.cli import main\n"
         "replay.BATCH, replay.WORK_A_SAVE, feed = 100, 0, replay.Replay.feed\n"
-        "def feed_then_die(self, *args): feed(self, *args); self.model.graph.events > 500 and "
+        "def feed_then_die(self, *args): feed(self, *args); self.model.histories.events > 500 and "
         "os.kill(os.getpid(), 9)\nreplay.Replay.feed = feed_then_die; main(sys.argv[1:])"
     )
     words = f"stream ring.csv {protocol} --json --state"
     assert subprocess.run([sys.executable, "-c", program, *words.split(), "killed"]).returncode == -9
-    assert 0 < sg.load("killed").graph.events <= 500
+    assert 0 < sg.load("killed").histories.events <= 500
     assert nssr(f"{words} killed") == nssr(f"{words} steady") == nssr(f"{words} steady")
     assert sg.load("killed").state() == sg.load("steady").state()
 
@@ -148,6 +148,13 @@ def test_a_state_takes_a_grown_or_later_file_but_not_an_overlapping_one(nssr, mo
     assert nssr("stream later.csv --state state --json")[0]["events"] == events + 2
     assert "count twice" in nssr("stream ring.csv --state state", 1)
     assert "algorithm" in nssr("stream later.csv --state state --algorithm isgd", 1)
+
+
+@pytest.mark.parametrize("algorithm", ["edge_weight_r", "item_knn", "raisgd"])
+def test_a_state_keeps_its_algorithm_whatever_the_default(nssr, algorithm):
+    first = nssr(f"stream ring.csv --state state --algorithm {algorithm} --json")
+    assert nssr("stream ring.csv --state state --json") == first and first[0]["model"] == algorithm
+    assert nssr("stream ring.csv --json")[0]["model"] == "fused"
 
 
 @pytest.mark.parametrize(
@@ -166,7 +173,7 @@ def test_a_bad_line_in_a_pipe_is_named_and_all_before_it_is_kept():
         [*COMMAND, "stream", "-", "--state", "s"], input=text, capture_output=True, text=True
     )
     assert piped.returncode == 1 and "line 5" in piped.stderr.splitlines()[-1]
-    assert sg.load("s").graph.items == ["a", "b"]
+    assert sg.load("s").histories.items == ["a", "b"]
 
 
 def test_following_answers_as_lines_come_and_saves_on_a_signal():
@@ -181,4 +188,4 @@ def test_following_answers_as_lines_come_and_saves_on_a_signal():
             assert json.loads(process.stdout.readline()) == {"user": user, "items": expected}
         process.send_signal(signal.SIGTERM)
         assert process.wait(30) == 0
-    assert sg.load("s").graph.events == 3
+    assert sg.load("s").histories.events == 3
