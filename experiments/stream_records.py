@@ -169,7 +169,7 @@ def _model(name: str, settings: Settings, stream: streams.Stream) -> sg.Learner:
 
 
 def _key(stream: streams.Stream, name: str, settings: Settings) -> dict[str, Any]:
-    return {"model": name, "settings": settings, "data": stream.fingerprint}
+    return {"model": name, "settings": settings, "data": stream.fingerprint, "baskets": stream.baskets}
 
 
 class _Scored:
