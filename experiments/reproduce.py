@@ -27,6 +27,7 @@ TARGETS = {
     "stream-figure3": Target(graph_paper.figure3, 1),
     "stream-tuning": Target(graph_paper.tuning, 5),
     "stream-variants": Target(graph_paper.variants, 1),
+    "stream-records": Target(stream_records.records, 30),
     "claims": Target(claims.claims, 0),
 }
 app = application(TARGETS)
