@@ -52,7 +52,6 @@ TOKYO = Download(
     "cbe3fdab373d24b09b5fc53509c8958c77ff72b6c1a68589ce337d4f9a80235b",
 )
 BEAUTY_SETTINGS = {"max_len": 50, "dropout": 0.5, "batch_size": 512}
-SHORT_SCHEDULE = {"epochs": 30, "validate_every": 10}
 # Logs that are not downloaded: a title, a path under the data folder, and settings.
 LOCAL: dict[str, tuple[str, str, dict[str, Any]]] = {
     "online-retail": ("Online Retail", "other/online_retail.csv.gz", {}),
@@ -80,9 +79,8 @@ class Dataset:
             *self.published or ()
         )
 
-    def shortened(self) -> "Dataset":
-        """With the schedule of searches and sweeps."""
-        return replace(self, schedule=SHORT_SCHEDULE)
+    def shortened(self, epochs: int) -> "Dataset":
+        return replace(self, schedule={"epochs": epochs, "validate_every": 10})
 
     @cached_property
     def fingerprint(self) -> str:

@@ -21,6 +21,7 @@ TARGETS = {
     "figure5": Target(curves.figure5, 1),
     "timing": Target(tables.timing, 1),
     "tuning": Target(tuning.tuning, 15),
+    "pop-variants": Target(tables.pop_variants, 1, "beauty"),
     "stream-table2": Target(graph_paper.table2, 1),
     "stream-table3": Target(graph_paper.table3, 1),
     "stream-figure2": Target(graph_paper.figure2, 2),

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, UInt8
+from jaxtyping import Array, Bool, Float, Int
 
 from nssr_jax import sharding
 from nssr_jax.data.sequences import Histories, Sequences
@@ -21,8 +21,6 @@ CHUNK_SIZES = (1, 16, 512)
 LIST_SIZES = (16, 128, 1024)
 CACHED_SCORES = 3 * 2**20  # on a CPU, larger buffers are mapped afresh for every call
 MAX_SCORES = 2**24
-ACCELERATOR_CHUNK = 2048
-ACCELERATOR_SCORES = 2**27
 GROUP = 64
 MISS = np.iinfo(np.int32).max
 
@@ -45,19 +43,14 @@ class Ranks(NamedTuple):
 class _Chunk(NamedTuple):
     queries: Float[np.ndarray, "chunk dim"]
     empty: Bool[np.ndarray, " chunk"]
-    seen_bits: UInt8[np.ndarray, "chunk eighth"]
-
-    def seen(self, n_items: int) -> Bool[Array, "chunk items"]:
-        """Bit b of byte j stands for item b x eighth + j, so unpacking reads whole rows."""
-        bits = fence(jnp.concatenate([self.seen_bits & (1 << bit) for bit in range(8)], axis=1))
-        return bits[:, :n_items] > 0
+    seen: Bool[np.ndarray, "chunk items"]
 
 
 def target_ranks(scorer: Scorer, histories: Histories, targets: Sequences) -> Ranks:
     """Rank each history's one or more targets, with seen items and without. A target of -1 is unknown."""
 
     def rank(indices: np.ndarray, chunk: _Chunk) -> np.ndarray:
-        wanted, size, blocks = targets.take(indices), len(chunk.empty), []
+        wanted, size, blocks = targets.take(indices), len(chunk.seen), []
         count = len(wanted.values)
         pairs = np.pad(np.stack([wanted.owners(), wanted.values]), ((0, 0), (0, -count % size)))
         for rows, items in pairs.reshape(2, -1, size).swapaxes(0, 1):
@@ -87,18 +80,14 @@ def _map_chunks(
     function: Callable[[np.ndarray, _Chunk], Result], scorer: Scorer, histories: Histories
 ) -> Iterator[Result]:
     n_items = len(scorer.counts)
-    if on_cpu():
-        largest = min(CHUNK_SIZES[-1], max(1, MAX_SCORES // n_items), max(16, CACHED_SCORES // n_items))
-    else:
-        largest = min(ACCELERATOR_CHUNK, max(1, ACCELERATOR_SCORES // n_items))
-    size = min(largest, next((size for size in CHUNK_SIZES if size >= len(histories)), largest))
+    size = next((size for size in CHUNK_SIZES if size >= len(histories)), CHUNK_SIZES[-1])
+    size = min(size, max(1, MAX_SCORES // n_items), max(16, CACHED_SCORES // n_items) if on_cpu() else size)
 
     def run(first: int) -> Result:
         indices = np.arange(first, min(first + size, len(histories)))
         chunk = histories.take(indices).padded(size)
-        seen = np.zeros((size, -(-n_items // 8)), np.uint8)
-        bit, byte = np.divmod(chunk.values, seen.shape[1])
-        np.bitwise_or.at(seen, (chunk.owners(), byte), (1 << bit).astype(np.uint8))
+        seen = np.zeros((size, n_items), bool)
+        seen[chunk.owners(), chunk.values] = True
         return function(indices, _Chunk(scorer.queries(chunk), chunk.lengths == 0, seen))
 
     return in_lanes(run, range(0, max(len(histories), 1), size))
@@ -115,7 +104,7 @@ def _scores(
 ) -> tuple[Float[Array, "chunk items"], Bool[Array, ""]]:
     """And whether all are finite."""
     scores = chunk.queries if table is None else jnp.matmul(chunk.queries, table.T, precision=EXACT)
-    scores = jax.lax.optimization_barrier(scores)  # or the product is computed once for each use
+    scores = fence(scores)  # or the product is computed once for each use
     # A mesh may have added spare rows to the table.
     return jnp.where(chunk.empty[:, None], counts[None], scores[:, : len(counts)]), jnp.isfinite(scores.sum())
 
@@ -125,12 +114,12 @@ def _ranks(
     _: None, table: Any, counts: Float[Array, " items"], chunk: _Chunk, targets: Int[Array, " chunk"]
 ) -> tuple[Int[Array, "2 chunk"], Bool[Array, ""]]:
     scores, finite = _scores(table, counts, chunk)
-    cells, seen = (jnp.arange(len(targets)), targets), chunk.seen(len(counts))
-    level_or_ahead = scores >= jax.lax.optimization_barrier(scores[cells])[:, None]
+    cells = jnp.arange(len(targets)), targets
+    level_or_ahead = scores >= fence(scores[cells])[:, None]
     # One pass for both counts. It starts from zero, so the target counts itself.
-    both = level_or_ahead.astype(jnp.int32), (level_or_ahead & ~seen).astype(jnp.int32)
+    both = level_or_ahead.astype(jnp.int32), (level_or_ahead & ~chunk.seen).astype(jnp.int32)
     kept, unseen = jax.lax.reduce(both, (jnp.int32(0),) * 2, lambda a, b: (a[0] + b[0], a[1] + b[1]), (1,))
-    ranks = jnp.stack([kept - 1, jnp.where(seen[cells], MISS, unseen - 1)])
+    ranks = jnp.stack([kept - 1, jnp.where(chunk.seen[cells], MISS, unseen - 1)])
     return sharding.replicated(jnp.where(targets[None] < 0, MISS, ranks)), finite
 
 
@@ -144,13 +133,13 @@ def _top(
     allowed: Bool[Array, " items"],
 ) -> tuple[tuple[Float[Array, "chunk k"], Int[Array, "chunk k"]], Bool[Array, ""]]:
     scores, finite = _scores(table, counts, chunk)
-    scores = jnp.where(allowed[None] & ~(chunk.seen(len(counts)) & exclude_seen), scores, -jnp.inf)
+    scores = jnp.where(allowed[None] & ~(chunk.seen & exclude_seen), scores, -jnp.inf)
     rows, n_items = scores.shape
     if n_items < 8 * k * GROUP:
         return jax.lax.top_k(scores, k), finite
     # The best k items lie in the k groups with the best maxima, and maxima are far cheaper than top_k.
     whole = n_items - n_items % GROUP
-    maxima = jax.lax.optimization_barrier(scores[:, :whole]).reshape(rows, -1, GROUP).max(2)
+    maxima = fence(scores[:, :whole]).reshape(rows, -1, GROUP).max(2)
     groups = jnp.sort(jax.lax.top_k(maxima, k)[1])
     items = (groups[:, :, None] * GROUP + jnp.arange(GROUP)[None, None]).reshape(rows, -1)
     items = jnp.concatenate([items, jnp.tile(jnp.arange(whole, n_items), (rows, 1))], axis=1)

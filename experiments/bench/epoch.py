@@ -201,7 +201,9 @@ def sizes(request: Request) -> Result:
         UNTUNED if request.dataset == "ml-1m" else [(request.dataset, s) for _, s in UNTUNED if s]
     ):
         try:
-            result = race(name, settings, ["nssr", RECTOOLS], rounds=2)
+            result = race(
+                name, settings, ["nssr", RECTOOLS], rounds=1 if settings.get("max_len") == 1000 else 3
+            )
         except FileNotFoundError as error:
             print(error, file=sys.stderr)
             rows.append({"log": name, "s/epoch": "not run"} | settings)
@@ -217,7 +219,7 @@ def sizes(request: Request) -> Result:
         rows.append(row | result.row("nssr") | {"rectools_s/epoch": result.median(RECTOOLS)})
     columns = {"log": "", "dim": "", "max_len": "", "padded_rows_full": ".0%", "s/epoch": ".2f"}
     columns |= {"rectools_s/epoch": ".2f", "times_rectools": ".1f"}
-    note = "Equal sizes, positions and steps. Median of 2 epochs, taken in turn after one of warm-up."
+    note = "Equal sizes, positions and steps. Median of 3 epochs (one at L = 1,000), in turn after a warm-up."
     return Result("NSSR beside RecTools' SASRec.", columns, rows, [note])
 
 

@@ -8,7 +8,7 @@ import nssr_jax as nj
 from experiments import datasets, runs
 from experiments.command import Request
 from experiments.figures import Lines, draw_grids, draw_lines
-from experiments.nssr_paper.tables import BOTH_PROTOCOLS, swept
+from experiments.nssr_paper.tables import BOTH_PROTOCOLS, SWEEP_EPOCHS, swept
 from experiments.nssr_paper.tuning import SEARCH, chosen
 from experiments.results import Result, Row
 
@@ -78,7 +78,7 @@ def figure4(request: Request) -> Result:
 def figure5(request: Request) -> Result:
     """NSSR's attention over the last 20 positions."""
     request.choose(["nssr"])
-    dataset = datasets.load(request.dataset).shortened()
+    dataset = datasets.load(request.dataset).shortened(SWEEP_EPOCHS)
     model, split = chosen("nssr", dataset), nj.leave_one_out(dataset.log)
     histories = split.test.history.histories
     users = np.flatnonzero(histories.lengths >= SHOWN_POSITIONS)[:ATTENDING_USERS]

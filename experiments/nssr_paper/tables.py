@@ -11,6 +11,7 @@ from experiments.nssr_paper.published import METRICS
 from experiments.nssr_paper.tuning import SEARCH, chosen
 from experiments.results import Result, Row
 
+SWEEP_EPOCHS = 20
 BESIDE_PAPER = {prefix + metric: ".4f" for metric in METRICS for prefix in ("", "paper_")}
 BOTH_PROTOCOLS = {"hit@100": ".4f", "ndcg@100": ".4f", "kept_hit@100": ".4f", "kept_ndcg@100": ".4f"}
 ABLATIONS: dict[str, dict[str, Any]] = {
@@ -54,6 +55,23 @@ def accuracy(request: Request) -> Result:
             "The paper does not say whether it excludes seen items, so its figures stand in both rows."
         )
     return Result(dataset.describe(), columns, rows, notes)
+
+
+def pop_variants(request: Request) -> Result:
+    """Pop when held-out events are counted too, or validation is scored."""
+    request.choose(["pop"])
+    dataset = datasets.load(request.dataset)
+    split, paper = nj.leave_one_out(dataset.log), published.ACCURACY.get(dataset.name, {}).get("pop", ())
+    counted = {"training": split.train, "training and validation": split.test.history, "all": dataset.log}
+    rows = [
+        {"model": "pop", "exclude_seen": False, "scored_on": part, "events_counted": events}
+        | nj.evaluate(nj.fit(nj.Pop(), log), getattr(split, part), runs.CUTOFFS, exclude_seen=False)
+        | published.beside(paper)
+        for part in ("test", "valid")
+        for events, log in counted.items()
+    ]
+    columns = {"scored_on": "", "events_counted": ""} | BESIDE_PAPER
+    return Result(dataset.describe(), columns, rows, ["Seen items are kept."])
 
 
 def timing(request: Request) -> Result:
@@ -119,7 +137,9 @@ def table9(request: Request) -> Result:
 
 def swept(request: Request, dataset: Dataset, name: str, **changes: Any) -> Row:
     """One point of a sweep: the tuned model with some settings changed, on the short schedule."""
-    finished = runs.repeated(request, dataset.shortened(), chosen(name, dataset, **changes), request.seeds)
+    finished = runs.repeated(
+        request, dataset.shortened(SWEEP_EPOCHS), chosen(name, dataset, **changes), request.seeds
+    )
     return runs.both_protocols(finished) | changes | {"dataset": dataset.title}
 
 

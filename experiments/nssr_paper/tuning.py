@@ -12,6 +12,7 @@ def _tries(names: tuple[str, ...], *values: tuple[Any, ...]) -> list[dict[str, A
     return [dict(zip(("learning_rate", "weight_decay", *names), each, strict=True)) for each in values]
 
 
+SEARCH_EPOCHS = 30
 ATTENTION = _tries(("heads",), (0.001, 0.0, 1), (0.004, 0.1, 1), (0.008, 0.1, 1), (0.004, 0.1, 2))
 FACTORS = _tries(("dropout",), (0.004, 0.1, 0.0), (0.016, 0.02, 0.0), (0.016, 0.1, 0.0), (0.016, 0.1, 0.3))
 SEARCH = {
@@ -47,7 +48,7 @@ def tuning(request: Request) -> Result:
     for name in names:
         for settings in SEARCH[name]:
             model = nj.MODELS[name](**dataset.settings | settings)
-            finished = runs.repeated(request, dataset.shortened(), model, request.seeds, "valid")
+            finished = runs.repeated(request, dataset.shortened(SEARCH_EPOCHS), model, request.seeds, "valid")
             other = ", ".join(f"{key} {value}" for key, value in list(settings.items())[2:])
             rows.append(runs.summary(finished, exclude_seen) | settings | {"other": other})
     columns = dict.fromkeys(["model", "learning_rate", "weight_decay", "other"], "")

@@ -95,7 +95,9 @@ def fit(
     reading: Input,
     settings: Settings,
     out: Annotated[Path, Option(help="The folder for the model.")],
-    model: Annotated[str | None, Option(help="nssr (the default), sasrec, bpr-mf, fpmc, gru4rec, caser or a cheap rival.")] = None,
+    model: Annotated[
+        str | None, Option(help="nssr (the default), a baseline such as sasrec, or a cheap rival.")
+    ] = None,
     epochs: Epochs = None,
     resume: Annotated[
         bool, Option("--resume", help="Continue from the checkpoint in --out, if any.")
