@@ -1,4 +1,4 @@
-"""Each claim of the two papers, judged by fixed rules from the recorded results."""
+"""Each claim of the two papers, judged from the recorded results."""
 
 import statistics
 from collections.abc import Callable, Iterable
@@ -11,7 +11,7 @@ from experiments.results import Result, Row
 
 Finding = tuple[list[bool], str]  # whether each part of a claim holds, and the evidence
 PROTOCOLS = {True: "excluded", False: "kept"}
-GAIN_FOUND = 0.5  # a claimed gain counts as found from this share of it
+GAIN_SHARES = (0.5, 0.9)  # a gain found is compared with these shares of the one claimed
 
 
 def _rows(name: str) -> list[Row]:
@@ -61,7 +61,7 @@ def gain_over_sasrec(table: str, claimed: float) -> Finding:
     evidence = (
         f"{excluded:+.1%} with seen items excluded, {kept:+.1%} kept; {mixed:+.1%} if only NSSR excludes"
     )
-    return [found >= GAIN_FOUND * claimed for found in (excluded, kept)], evidence
+    return [found >= share * claimed for found in (excluded, kept) for share in GAIN_SHARES], evidence
 
 
 def fpmc_on_sparse_data() -> Finding:
@@ -188,7 +188,7 @@ CLAIMS: dict[str, Callable[[], Finding]] = {
 
 
 def verdict(parts: list[bool]) -> str:
-    return "holds" if all(parts) else "holds in part" if any(parts) else "does not hold"
+    return "holds" if all(parts) else "holds in part" if 2 * sum(parts) >= len(parts) else "does not hold"
 
 
 def claims(request: Request) -> Result:
@@ -202,8 +202,8 @@ def claims(request: Request) -> Result:
         else:
             rows.append({"claim": claim, "verdict": verdict(parts), "evidence": evidence})
     caption = (
-        "A claim holds if every comparison behind it comes out its way, and in part if some do, however "
-        f"narrowly. A gain is the mean over the four metrics, and counts as found from {GAIN_FOUND:.0%} of "
-        "the claim."
+        "A claim holds if every comparison behind it comes out its way, however narrowly, and in part if "
+        "half do. A gain is the mean over the four metrics; under each protocol it is compared with "
+        "{:.0%} and with {:.0%} of the claim.".format(*GAIN_SHARES)
     )
     return Result(caption, dict.fromkeys(["claim", "verdict", "evidence"], ""), rows, machine={})

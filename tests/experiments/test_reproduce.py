@@ -121,7 +121,7 @@ def test_the_verdicts_follow_from_the_recorded_results():
 
 
 def test_a_gain_is_judged_under_each_protocol(tmp_path, monkeypatch):
-    scores = {("nssr", True): 0.6, ("sasrec", True): 0.5, ("nssr", False): 0.42, ("sasrec", False): 0.4}
+    scores = {("nssr", True): 0.65, ("sasrec", True): 0.5, ("nssr", False): 0.42, ("sasrec", False): 0.4}
     rows = [
         {"model": m, "exclude_seen": e} | dict.fromkeys(claims.METRICS, s) for (m, e), s in scores.items()
     ]
@@ -129,7 +129,7 @@ def test_a_gain_is_judged_under_each_protocol(tmp_path, monkeypatch):
     monkeypatch.setattr(results, "RESULTS", tmp_path)
     leads, gain, *others = claims.claims(Request()).rows
     assert [leads["verdict"], gain["verdict"]] == ["holds", "holds in part"]
-    assert gain["evidence"] == "+20.0% with seen items excluded, +5.0% kept; +50.0% if only NSSR excludes"
+    assert gain["evidence"] == "+30.0% with seen items excluded, +5.0% kept; +62.5% if only NSSR excludes"
     assert {row["verdict"] for row in others} == {"not run"}
 
 
