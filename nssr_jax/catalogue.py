@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -40,9 +41,14 @@ class Catalogue:
     def __len__(self) -> int:
         return len(self.ids)
 
+    @cached_property
+    def latest(self) -> int | None:
+        """The time of the last training event."""
+        return None if self.last_times is None else int(self.last_times.max())
+
     def index_of(self, ids: Iterable[str]) -> Int[np.ndarray, " n"]:
         """Each id's row in the item table, or -1."""
-        return np.array([self._indices.get(item, -1) for item in ids], np.int32)
+        return np.fromiter(map(self._indices.get, ids, repeat(-1)), np.int32)
 
     def encode(self, histories: Iterable[Iterable[Any]]) -> tuple[Histories, list[list[str]]]:
         """Histories of raw ids as indices, and the unknown ids left out of each."""
@@ -58,7 +64,7 @@ class Catalogue:
     def histories_of(self, log: Log) -> Histories:
         """A log's histories in these indices, less the items that are not here."""
         indices = self.index_of(log.item_ids)[log.histories.values]
-        return Histories.anonymous(Sequences(indices, log.histories.lengths), log.times).where(indices >= 0)
+        return Histories.anonymous(Sequences(indices, log.histories.lengths)).where(indices >= 0)
 
     def allowed(
         self, allow: Iterable[Any] | None = None, deny: Iterable[Any] = (), active_days: float | None = None
@@ -70,9 +76,9 @@ class Catalogue:
         allowed[self.index_of(as_ids(deny))] = False
         if active_days is not None:
             require_number("active_days", active_days)
-            if self.last_times is None:
+            if self.last_times is None or self.latest is None:
                 raise ValueError("the model's log had no times, so it cannot tell which items are active")
-            allowed[:-1] &= self.last_times >= int(self.last_times.max()) - int(active_days * DAY)
+            allowed[:-1] &= self.last_times >= self.latest - int(active_days * DAY)
         return allowed[:-1]
 
     @cached_property

@@ -40,7 +40,10 @@ class Popularity(NamedTuple):
 
 
 class Piece(NamedTuple):
-    """`ids` and their `vectors` go by role: "targets", and "negatives" where they are drawn."""
+    """`ids` and their `vectors` go by role: "targets", and "negatives" where they are drawn.
+
+    A model may add a bonus to the scores, if the negatives are shared.
+    """
 
     queries: Float[Array, "cells dim"]
     mask: Bool[Array, " cells"]
@@ -48,9 +51,11 @@ class Piece(NamedTuple):
     vectors: dict[str, Float[Array, "... dim"]]
     prepared: Any
     popularity: Popularity
+    target_bonus: Float[Array, " cells"] | float = 0.0
+    negative_bonus: Float[Array, "negatives cells"] | float = 0.0
 
     def target_scores(self) -> Float[Array, " cells"]:
-        return (self.queries * self.vectors["targets"]).sum(-1)
+        return (self.queries * self.vectors["targets"]).sum(-1) + self.target_bonus
 
 
 @dataclass(frozen=True)
@@ -149,7 +154,7 @@ class SharedNegatives(ByPosition):
 
     def negative_scores(self, piece: Piece) -> Float[Array, "negatives cells"]:
         """Minus infinity where the draw is the position's own target."""
-        scores = matmul(piece.vectors["negatives"], transpose(piece.queries))
+        scores = matmul(piece.vectors["negatives"], transpose(piece.queries)) + piece.negative_bonus
         return jnp.where(piece.ids["negatives"][:, None] == piece.ids["targets"][None], -jnp.inf, scores)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -26,11 +27,15 @@ MISS = np.iinfo(np.int32).max
 
 
 class Scorer(NamedTuple):
-    """Scores are queries times `table`, or without one the queries. An empty history gets `counts`."""
+    """Scores are queries times `table`, or without one the queries. An empty history gets `counts`.
+
+    `own` is the model's `own_scores`.
+    """
 
     queries: Callable[[Histories], Float[np.ndarray, "histories dim"]]
     table: Float[Array, "items dim"] | None
     counts: Float[Array, " items"]
+    own: Callable[[np.ndarray, Histories, int], Float[np.ndarray, "histories items"] | None] = lambda *_: None
 
 
 class Ranks(NamedTuple):
@@ -44,6 +49,7 @@ class _Chunk(NamedTuple):
     queries: Float[np.ndarray, "chunk dim"]
     empty: Bool[np.ndarray, " chunk"]
     seen: Bool[np.ndarray, "chunk items"]
+    own: Float[np.ndarray, "chunk items"] | None
 
 
 def target_ranks(scorer: Scorer, histories: Histories, targets: Sequences) -> Ranks:
@@ -54,7 +60,7 @@ def target_ranks(scorer: Scorer, histories: Histories, targets: Sequences) -> Ra
         count = len(wanted.values)
         pairs = np.pad(np.stack([wanted.owners(), wanted.values]), ((0, 0), (0, -count % size)))
         for rows, items in pairs.reshape(2, -1, size).swapaxes(0, 1):
-            block = chunk if count == len(indices) else _Chunk(*(part[rows] for part in chunk))
+            block = chunk if count == len(indices) else jax.tree.map(itemgetter(rows), chunk)
             blocks.append(_checked(*_ranks(None, scorer.table, scorer.counts, block, items)))
         return np.concatenate(blocks, axis=1)[:, :count]
 
@@ -76,6 +82,13 @@ def top_items(
     return np.concatenate(items), np.concatenate(scores)
 
 
+def all_scores(scorer: Scorer, histories: Histories) -> Float[np.ndarray, "histories items"]:
+    def score(indices: np.ndarray, chunk: _Chunk) -> np.ndarray:
+        return np.asarray(_checked(*_whole(None, scorer.table, scorer.counts, chunk)))[: len(indices)]
+
+    return np.concatenate(list(_map_chunks(score, scorer, histories)))
+
+
 def _map_chunks(
     function: Callable[[np.ndarray, _Chunk], Result], scorer: Scorer, histories: Histories
 ) -> Iterator[Result]:
@@ -88,7 +101,10 @@ def _map_chunks(
         chunk = histories.take(indices).padded(size)
         seen = np.zeros((size, n_items), bool)
         seen[chunk.owners(), chunk.values] = True
-        return function(indices, _Chunk(scorer.queries(chunk), chunk.lengths == 0, seen))
+        queries = scorer.queries(chunk)
+        return function(
+            indices, _Chunk(queries, chunk.lengths == 0, seen, scorer.own(queries, chunk, n_items))
+        )
 
     return in_lanes(run, range(0, max(len(histories), 1), size))
 
@@ -103,10 +119,16 @@ def _scores(
     table: Any, counts: Float[Array, " items"], chunk: _Chunk
 ) -> tuple[Float[Array, "chunk items"], Bool[Array, ""]]:
     """And whether all are finite."""
-    scores = chunk.queries if table is None else jnp.matmul(chunk.queries, table.T, precision=EXACT)
+    scores: Any = chunk.queries
+    if table is not None:
+        scores = jnp.matmul(scores[:, : table.shape[1]], table.T, precision=EXACT)
     scores = fence(scores)  # or the product is computed once for each use
-    # A mesh may have added spare rows to the table.
-    return jnp.where(chunk.empty[:, None], counts[None], scores[:, : len(counts)]), jnp.isfinite(scores.sum())
+    scores = scores[:, : len(counts)]  # a mesh may have added spare rows to the table
+    scores = scores if chunk.own is None else fence(scores + chunk.own)
+    return jnp.where(chunk.empty[:, None], counts[None], scores), jnp.isfinite(scores.sum())
+
+
+_whole = jit_model(lambda _, *arrays: _scores(*arrays), in_a_lane=True)
 
 
 @partial(jit_model, in_a_lane=True)

@@ -1,7 +1,7 @@
 """A fitted model with raw ids in and out."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -123,7 +123,8 @@ class Recommender:
 
     def query_vectors(self, histories: Iterable[Iterable[Any]]) -> Float[np.ndarray, "histories dim"]:
         """Zero for a history without a known item."""
-        return self._learned().queries(self._device_weights, self.catalogue.encode(histories)[0])
+        model = self._learned()
+        return model.queries(self._device_weights, self.catalogue.encode(histories)[0])[:, : model.query_dim]
 
     def attention_weights(self, history: Iterable[Any]) -> Float[np.ndarray, "blocks heads n n"]:
         """How much each position (row) attends to each earlier one, over the last `max_len` known items."""
@@ -171,7 +172,7 @@ class Recommender:
             replace(histories, users=self.user_rows(log.user_ids)) if "users" in self.weights else histories
         )
 
-    def user_rows(self, ids: Shaped[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
+    def user_rows(self, ids: Collection[str]) -> Int[np.ndarray, " n"]:
         """Each user's row among the training users, or -1."""
         return np.full(len(ids), -1) if self.users is None else self.users.index_of(ids)
 
@@ -186,7 +187,9 @@ class Recommender:
 
     def scorer_with(self, weights: Weights) -> Scorer:
         counts = jnp.asarray(self.catalogue.counts, np.float32)
-        return Scorer(partial(self.model.queries, weights), weights.get("items"), counts)
+        return Scorer(
+            partial(self.model.queries, weights), weights.get("items"), counts, self.model.own_scores
+        )
 
     @cached_property
     def _device_weights(self) -> Weights:
@@ -230,9 +233,7 @@ def load(folder: str | os.PathLike[str]) -> Recommender:
     catalogue = Catalogue(ids, arrays["item_counts"], arrays.get("item_last_times"), facts["item_names"])
     users = None
     if facts["user_ids"] is not None:
-        histories = Histories.anonymous(Sequences(arrays["history_items"], arrays["history_lengths"]))
-        users = Users(
-            np.array(facts["user_ids"], object), replace(histories, users=np.arange(len(histories)))
-        )
+        histories = Sequences(arrays["history_items"], arrays["history_lengths"])
+        users = Users(np.array(facts["user_ids"], object), Histories.of_all_users(histories))
     weights = unflatten_dict(arrays, sep=".")["weights"]
     return Recommender(model, weights, catalogue, users, facts["exclude_seen"], facts["epochs"])

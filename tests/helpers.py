@@ -8,7 +8,7 @@ SMALL = {"dim": 16, "max_len": 12, "learning_rate": 0.01}
 LEARNED = (
     nj.NSSR(**SMALL, negative_weight=0.1),
     nj.SASRec(**SMALL, negatives=3),
-    *(kind(**SMALL) for kind in (nj.BPRMF, nj.FPMC, nj.GRU4Rec, nj.Caser)),
+    *(kind(**SMALL) for kind in (nj.BPRMF, nj.FPMC, nj.GRU4Rec, nj.Caser, nj.Best)),
 )
 
 

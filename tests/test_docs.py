@@ -20,7 +20,7 @@ DOCS = Path(__file__).parent.parent / "docs"
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("nssr_jax.train.automatic.MAX_EPOCHS", 2)
-    for model in (nj.NSSR, nj.SASRec):
+    for model in (nj.NSSR, nj.SASRec, nj.Best):
         monkeypatch.setattr(model, "suited_to", classmethod(lambda kind, log: kind(**SMALL)))
     rows = [
         f"{user},{item},Item {item},{1 if day < 15 else -1},2024-01-{day:02}"

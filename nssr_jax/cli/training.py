@@ -22,7 +22,7 @@ def evaluate(
     source: Source,
     reading: Input,
     settings: Settings,
-    models: Annotated[str, Option(help="Separated by commas. The cheap rivals are always there.")] = "nssr",
+    models: Annotated[str, Option(help="Separated by commas. The cheap rivals are always there.")] = "best",
     each_event: Annotated[
         bool, Option("--each-event", help="Hold out the last event, not the last basket.")
     ] = False,
@@ -96,7 +96,7 @@ def fit(
     settings: Settings,
     out: Annotated[Path, Option(help="The folder for the model.")],
     model: Annotated[
-        str | None, Option(help="nssr (the default), a baseline such as sasrec, or a cheap rival.")
+        str | None, Option(help="best (the default), nssr, a baseline such as sasrec, or a cheap rival.")
     ] = None,
     epochs: Epochs = None,
     resume: Annotated[
@@ -115,7 +115,7 @@ def fit(
     store.require_ours(out)
     nj.use_compilation_cache()
     earlier = None if warm_start is None else nj.load(warm_start)
-    (kind,) = _kinds([model or (earlier.model.name if earlier else "nssr")], given(settings))
+    (kind,) = _kinds([model or (earlier.model.name if earlier else "best")], given(settings))
     log = reading.read(source)
     if earlier and type(earlier.model) is kind:
         chosen = replace(earlier.model, **given(settings))

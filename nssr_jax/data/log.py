@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from jaxtyping import Bool, Int, Shaped
 
-from nssr_jax.data.sequences import Histories, Sequences, stable_order
+from nssr_jax.data.sequences import Sequences, stable_order
 from streamgraph.model import RARE_REPEATS
 
 SECOND = 10**9
@@ -108,9 +108,6 @@ class Log:
 
     def item_counts(self) -> Int[np.ndarray, " items"]:
         return np.bincount(self.histories.values, minlength=self.n_items)
-
-    def timed_histories(self) -> Histories:
-        return replace(Histories.anonymous(self.histories, self.times), users=np.arange(self.n_users))
 
     def time_range(self) -> tuple[str, str] | None:
         """The first and last times, in UTC."""

@@ -50,10 +50,10 @@ def pack(lengths: Int[np.ndarray, " sequences"], width: int) -> Packing:
 
 def lay_out(
     histories: Histories, starts: Int[np.ndarray, " histories"], size: int
-) -> Int[np.ndarray, "5 size"]:
-    """The items, positions, segments, users and gaps of `size` cells; all are 0 in padding."""
+) -> Int[np.ndarray, "4 size"]:
+    """The items, positions, segments and users of `size` cells; all are 0 in padding."""
     owners = histories.owners()
-    planes = histories.values, histories.ages(), owners + 1, histories.users[owners], histories.gaps
+    planes = histories.values, histories.ages(), owners + 1, histories.users[owners]
     cells, filled = np.zeros((len(planes), size), np.int32), ranges(starts, histories.lengths)
     for plane, values in zip(cells, planes, strict=True):
         plane[filled] = values

@@ -7,8 +7,6 @@ from typing import Self
 import numpy as np
 from jaxtyping import Bool, Int
 
-GAPS = 32
-
 
 def ranges(starts: Int[np.ndarray, " n"], lengths: Int[np.ndarray, " n"]) -> Int[np.ndarray, " total"]:
     """`arange(start, start + length)` for every pair, joined."""
@@ -76,14 +74,17 @@ class Sequences:
 
 @dataclass(frozen=True, eq=False)
 class Histories(Sequences):
-    """What a model reads: items, whose they are (-1 for a stranger), and the `time_gaps` before them."""
+    """What a model reads: items, and whose they are (-1 for a stranger)."""
 
     users: Int[np.ndarray, " sequences"]
-    gaps: Int[np.ndarray, " events"]
 
     @classmethod
-    def anonymous(cls, items: Sequences, times: Int[np.ndarray, " events"] | None = None) -> Self:
-        return cls(items.values, items.lengths, np.full(len(items), -1), time_gaps(items, times))
+    def anonymous(cls, items: Sequences) -> Self:
+        return cls(items.values, items.lengths, np.full(len(items), -1))
+
+    @classmethod
+    def of_all_users(cls, items: Sequences) -> Self:
+        return cls(items.values, items.lengths, np.arange(len(items)))
 
     def padded(self, count: int) -> Self:
         """Followed by empty histories, up to `count` in all."""
@@ -91,13 +92,4 @@ class Histories(Sequences):
         return replace(self, lengths=np.append(self.lengths, zeros), users=np.append(self.users, zeros - 1))
 
     def _part(self, events: np.ndarray, lengths: np.ndarray, sequences: np.ndarray | slice) -> Self:
-        return type(self)(self.values[events], lengths, self.users[sequences], self.gaps[events])
-
-
-def time_gaps(items: Sequences, times: Int[np.ndarray, " events"] | None) -> Int[np.ndarray, " events"]:
-    """1 plus the bits in the whole seconds since the event before, under `GAPS`; 0 if there is no telling."""
-    gaps = np.zeros(len(items.values), np.int8)
-    if times is not None:
-        gaps[1:] = np.minimum(1 + np.frexp(np.diff(times // 10**9))[1], GAPS - 1)
-        gaps[items.starts[items.lengths > 0]] = 0
-    return gaps
+        return type(self)(self.values[events], lengths, self.users[sequences])

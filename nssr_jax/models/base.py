@@ -39,3 +39,9 @@ class Model(ABC):
     @abstractmethod
     def queries(self, weights: Weights, histories: Histories) -> Float[np.ndarray, "histories dim"]:
         """Vectors to score the item table `weights["items"]` with; without a table, the scores themselves."""
+
+    def own_scores(
+        self, queries: Float[np.ndarray, "histories dim"], histories: Histories, n_items: int
+    ) -> Float[np.ndarray, "histories items"] | None:
+        """What to add for the items in each history, if anything. It may use the queries' last columns."""
+        return None

@@ -49,6 +49,7 @@ class LearnedModel(Model):
     `history="last"` trains on each user's last `max_len` events, as the paper does, and `"all"` on every
     window of that length. `batch_size` counts such windows. `weight_decay` is AdamW's, on matrices only;
     `penalty` is the lambda of equation 18. `negatives` and `negative_weight` follow the `loss` unless given.
+    With `predict="basket"`, an event's target is drawn each epoch from the basket after its own.
     """
 
     loss: str = "non-sampling"
@@ -56,6 +57,7 @@ class LearnedModel(Model):
     max_len: int = 200
     dropout: float = 0.2
     history: Literal["last", "all"] = "last"
+    predict: Literal["event", "basket"] = "event"
     batch_size: int = 128
     learning_rate: float = 0.004
     weight_decay: float = 0.1
@@ -72,6 +74,7 @@ class LearnedModel(Model):
     def __post_init__(self) -> None:
         require_choice("loss", self.loss, OBJECTIVES)
         require_choice("history", self.history, ("last", "all"))
+        require_choice("predict", self.predict, ("event", "basket"))
         defaults = self._loss_settings()
         for name in ("negatives", "negative_weight"):
             if getattr(self, name) is None:
@@ -118,6 +121,11 @@ class LearnedModel(Model):
     def query_dim(self) -> int:
         return self.dim * (1 + self.personal) + self.biased
 
+    @property
+    def output_dim(self) -> int:
+        """A query, and what `own_scores` reads after it."""
+        return self.query_dim
+
     def initial_weights(self, n_items: int, n_users: int, seed: int) -> Weights:
         return _initial_weights(self, n_items, n_users * self.personal, np.uint32(seed % 2**32))
 
@@ -137,7 +145,7 @@ class LearnedModel(Model):
 
     def forward(
         self, parameters: Weights, vectors: dict[str, Array], batch: Batch, noise: Noise | None = None
-    ) -> Float[Array, "rows width query_dim"]:
+    ) -> Float[Array, "rows width output_dim"]:
         parts = [self.encoder(parameters)(vectors["inputs"], batch, noise)]
         if self.personal:
             parts.append(jnp.where(batch.users[..., None] >= 0, vectors["users"], 0))
@@ -148,10 +156,10 @@ class LearnedModel(Model):
     def piece_loss(self, piece: Piece, batch: Batch) -> Float[Array, ""]:
         return self.objective.total(piece)
 
-    def encode(self, weights: Weights, batch: Batch) -> Float[Array, "rows width query_dim"]:
+    def encode(self, weights: Weights, batch: Batch) -> Float[Array, "rows width output_dim"]:
         return self.forward(weights.get("encoder", {}), self.look_up(weights, self.read_ids(batch)), batch)
 
-    def queries(self, weights: Weights, histories: Histories) -> Float[np.ndarray, "histories query_dim"]:
+    def queries(self, weights: Weights, histories: Histories) -> Float[np.ndarray, "histories output_dim"]:
         """The query at the end of each history; zero for an empty one."""
         filled = np.flatnonzero(histories.lengths)
         recent = histories.last(self.max_len).take(filled)
@@ -166,15 +174,17 @@ class LearnedModel(Model):
         cells_a_call = shape[0] * shape[1] * shape[2]
         cells = lay_out(recent, starts, calls * cells_a_call).reshape(len(Batch._fields), calls, *shape)
         call_of, last_cell = np.divmod(starts + recent.lengths - 1, cells_a_call)
-        queries = np.zeros((len(histories), self.query_dim), np.float32)
+        queries = np.zeros((len(histories), self.output_dim), np.float32)
         for call in range(calls):
-            encoded = np.asarray(_encode_pieces(self, weights, cells[:, call])).reshape(-1, self.query_dim)
+            encoded = np.asarray(_encode_pieces(self, weights, cells[:, call])).reshape(-1, self.output_dim)
             queries[filled[call_of == call]] = encoded[last_cell[call_of == call]]
         return queries
 
     def padded_queries(self, weights: Weights, items: Int[Array, "n max_len"]) -> Float[Array, "n query_dim"]:
         """Likewise, for one stranger's history a row, padded on the left with -1."""
-        return jnp.where(items[:, -1:] >= 0, self.encode(weights, Batch.padded(items))[:, -1], 0)
+        return jnp.where(
+            items[:, -1:] >= 0, self.encode(weights, Batch.padded(items))[:, -1, : self.query_dim], 0
+        )
 
     def _loss_settings(self) -> dict[str, Any]:
         return asdict(OBJECTIVES[self.loss]()) | self.loss_defaults.get(self.loss, {})
@@ -202,5 +212,5 @@ def _initial_weights(model: LearnedModel, n_items: int, n_users: int, seed: Int[
 @partial(jit_model, in_a_lane=True)
 def _encode_pieces(
     model: LearnedModel, weights: Weights, cells: Int[Array, "planes pieces rows width"]
-) -> Float[Array, "pieces rows width query_dim"]:
+) -> Float[Array, "pieces rows width output_dim"]:
     return sharding.replicated(jax.lax.map(partial(model.encode, weights), Batch(*sharding.by_rows(cells))))

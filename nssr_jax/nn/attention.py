@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from nssr_jax.devices import fence
@@ -22,14 +23,21 @@ def multi_head(
     visible: Bool[Array, "rows width width"],
     rate: float,
     noise: Noise | None,
+    slopes: Float[Array, " heads"] | None = None,
 ) -> tuple[Float[Array, "dim cells"], Float[Array, "heads rows width width"]]:
-    """The heads' attended values, joined, and their weights."""
+    """The heads' attended values, joined, and their weights.
+
+    With `slopes`, each head's weights are divided by (1 + distance)^slope before they are normalised.
+    """
     rows, width, _ = visible.shape
     by_head = (
         part.reshape(heads, -1, rows, width).swapaxes(1, 2).reshape(heads * rows, -1, width)
         for part in (query, key, value)
     )
-    attended, weights = _causal_attention(next(by_head), next(by_head), next(by_head), visible, rate, noise)
+    slopes = None if slopes is None else jnp.repeat(slopes, rows)
+    attended, weights = _causal_attention(
+        next(by_head), next(by_head), next(by_head), visible, rate, noise, slopes
+    )
     attended = attended.reshape(heads, rows, -1, width).swapaxes(1, 2).reshape(value.shape)
     return fence(attended), weights.reshape(heads, rows, width, width)
 
@@ -41,6 +49,7 @@ def _causal_attention(
     visible: Bool[Array, "rows width width"],
     rate: float,
     noise: Noise | None,
+    slopes: Float[Array, " n"] | None,
 ) -> tuple[Float[Array, "n dim width"], Float[Array, "n width width"]]:
     """The attended values and the weights, for n = heads x rows.
 
@@ -53,6 +62,9 @@ def _causal_attention(
     outputs, all_weights = [], []
     for first, end in pairwise([0, *range(band, width - band // 2, band), width]):
         logits = matmul(query[:, first:end], key[..., :end])
+        if slopes is not None:
+            distances = np.abs(np.arange(first, end)[:, None] - np.arange(end))
+            logits -= slopes[:, None, None] * jnp.asarray(np.log1p(distances[None]), logits.dtype)
         logits = jnp.where(fence(visible[:, first:end, :end]), logits, -jnp.inf)
         weights = jnp.exp(logits - jax.lax.stop_gradient(logits.max(2, keepdims=True)))
         share = 1 / weights.sum(2)

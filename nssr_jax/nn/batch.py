@@ -10,14 +10,13 @@ class Batch(NamedTuple):
     """Rows of packed histories.
 
     `positions` count back from 0 at the end of each history. `segments` has one positive number for each
-    history, and 0 for padding. `users` and `gaps` are those of `Histories`.
+    history, and 0 for padding. `users` are rows of the user table, or -1.
     """
 
     items: Int[Array, "*rows width"]
     positions: Int[Array, "*rows width"]
     segments: Int[Array, "*rows width"]
     users: Int[Array, "*rows width"]
-    gaps: Int[Array, "*rows width"]
 
     @classmethod
     def padded(cls, items: Int[Array, "rows width"]) -> "Batch":
@@ -28,7 +27,6 @@ class Batch(NamedTuple):
             positions,
             (items >= 0).astype(int),
             jnp.full_like(items, -1),
-            jnp.zeros_like(items),
         )
 
     def reaches_back(self, lag: int) -> Bool[Array, "rows width"]:

@@ -65,3 +65,11 @@ class LayerNorm(nnx.Module):
         x = x - x.mean(0, keepdims=True)
         x = x * jax.lax.rsqrt((x * x).mean(0, keepdims=True) + 1e-8)
         return x * self.scale[...][:, None] + self.bias[...][:, None]
+
+
+class RMSNorm(nnx.Module):
+    def __init__(self, dim: int) -> None:
+        self.scale = nnx.Param(jnp.ones(dim))
+
+    def __call__(self, x: Float[Array, "dim cells"]) -> Float[Array, "dim cells"]:
+        return x * jax.lax.rsqrt((x * x).mean(0, keepdims=True) + 1e-6) * self.scale[...][:, None]

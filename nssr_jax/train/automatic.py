@@ -59,8 +59,8 @@ def fit_final(
     # Events that a warm start has already learned would flatter it.
     learned_until = None
     if warm_start is not None:
-        times = warm_start.catalogue.last_times
-        learned_until = np.iinfo(np.int64).max if times is None else int(times.max())
+        latest = warm_start.catalogue.latest
+        learned_until = np.iinfo(np.int64).max if latest is None else latest
     valid = latest_baskets(log, learned_until)
     if not len(valid.targets):
         return Delivery(

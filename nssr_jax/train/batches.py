@@ -26,11 +26,15 @@ class Batches:
     """Windows are packed into rows once, and each epoch deals the rows out anew."""
 
     def __init__(self, model: LearnedModel, log: Log) -> None:
-        histories, width = log.timed_histories(), model.max_len
-        transitions = np.maximum(histories.lengths - 1, 0)
+        histories, width = log.histories, model.max_len
+        # An event's targets are the basket after its own, so a user's last basket has none.
+        opens = log.basket_starts() if model.predict == "basket" else np.ones(len(log), bool)
+        firsts = np.append(np.flatnonzero(opens), len(log))
+        following = np.cumsum(opens, dtype=np.int32)
+        transitions = histories.where(histories.where(opens).ages()[following - 1] > 0).lengths
         windows = -(-transitions // width) if model.history == "all" else np.minimum(transitions, 1)
         if not windows.any():
-            raise ValueError("there is nothing to learn from: no user has two events")
+            raise ValueError(f"there is nothing to learn from: no user has two {model.predict}s")
         order = np.random.default_rng(0).permutation(windows.sum())  # or neighbouring ids would share rows
         users = np.repeat(np.arange(len(windows)), windows)[order]
         ends = transitions[users] - ranges(np.zeros_like(windows), windows)[order] * width
@@ -41,9 +45,15 @@ class Batches:
         width = min(width, -(-int(lengths.max()) // 8) * 8)
         starts, self._rows = pack(lengths, width)
         size = (self._rows + 1) * width  # the last row stays empty, to fill steps up
-        inputs = Histories(histories.values[events], lengths, users, histories.gaps[events])
+        inputs = Histories(histories.values[events], lengths, users)
         targets = np.zeros((1, size), np.int32)
-        targets[0, ranges(starts, lengths)] = histories.values[events + 1]
+        filled, first_targets = ranges(starts, lengths), firsts[following[events]]
+        targets[0, filled] = histories.values[first_targets]
+        sizes = firsts[following[events] + 1] - first_targets
+        self._items, self._choices = (
+            histories.values,
+            [part[sizes > 1] for part in (filled, first_targets, sizes)],
+        )
         self._cells = np.concatenate([lay_out(inputs, starts, size), targets]).reshape(
             -1, self._rows + 1, width
         )
@@ -57,6 +67,8 @@ class Batches:
 
     def epoch(self, rng: np.random.Generator) -> Epoch:
         lanes, pieces, rows, _ = self.shape
+        filled, first_targets, sizes = self._choices
+        self._cells[-1].flat[filled] = self._items[first_targets + rng.integers(sizes)]
         dealt = np.full(self.steps * lanes * pieces * rows, self._rows)
         dealt[: self._rows] = rng.permutation(self._rows)
         cells = self._cells.take(dealt.reshape(-1, self.steps).T, axis=1)

@@ -15,6 +15,7 @@ from jax.sharding import Mesh
 
 from nssr_jax.catalogue import Catalogue
 from nssr_jax.data.log import Log
+from nssr_jax.data.sequences import Histories
 from nssr_jax.data.splits import Holdout
 from nssr_jax.evaluation import evaluate
 from nssr_jax.models.base import Model, Weights
@@ -43,6 +44,7 @@ class EpochReport:
     steps: int
     positions: int
     metrics: dict[str, float]
+    validation_seconds: float = 0.0
 
     def __str__(self) -> str:
         shown = [name for name in ("hit@10", VALIDATION_METRIC) if name in self.metrics]
@@ -93,7 +95,11 @@ def fit(
         raise ValueError("resume needs the folder of a checkpoint")
     exclude_seen = train.excludes_seen if exclude_seen is None else exclude_seen
     blank = Recommender(
-        model, {}, Catalogue.of(train), Users(train.user_ids, train.timed_histories()), exclude_seen
+        model,
+        {},
+        Catalogue.of(train),
+        Users(train.user_ids, Histories.of_all_users(train.histories)),
+        exclude_seen,
     )
     if isinstance(model, CountingModel):
         return replace(blank, weights=model.count(train))
@@ -143,10 +149,13 @@ def fit(
             if checkpoints:
                 checkpoints.save(reached)
             raise Diverged(epoch, best()) from None
+        validation_seconds = time.perf_counter() - started - seconds
         reached = reached.advanced(state, metrics.get(VALIDATION_METRIC))
         if checkpoints:
             checkpoints.save(reached, only_if_due=epoch < epochs and not out_of_patience())
-        report = EpochReport(epoch, loss, seconds, compile_seconds, steps, positions, metrics)
+        report = EpochReport(
+            epoch, loss, seconds, compile_seconds, steps, positions, metrics, validation_seconds
+        )
         compile_seconds = 0.0
         if progress:
             print(model.name, report, file=sys.stderr)

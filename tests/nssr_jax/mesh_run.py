@@ -43,7 +43,7 @@ if __name__ == "__main__":
             )
             arguments = (
                 point,
-                np.ones((6, 1, 2, 8, 12), np.int32),
+                np.ones((5, 1, 2, 8, 12), np.int32),
                 np.ones((1, 2), np.uint32),
                 1,
                 Popularity.of(np.ones(40_000)),

@@ -48,8 +48,8 @@ def caser(model, weights, user, x):
 
 
 def packed():
-    cells = [(item, 0, user + 1, user, 0) for user, items in HISTORIES.items() for item in items]
-    return Batch(*jnp.array([*cells[:8], (0,) * 5, *cells[8:], *[(0,) * 5] * 5]).T.reshape(5, 2, 9))
+    cells = [(item, 0, user + 1, user) for user, items in HISTORIES.items() for item in items]
+    return Batch(*jnp.array([*cells[:8], (0,) * 4, *cells[8:], *[(0,) * 4] * 5]).T.reshape(4, 2, 9))
 
 
 @pytest.mark.parametrize(

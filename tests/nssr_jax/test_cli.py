@@ -52,8 +52,8 @@ def test_inspect(nssr):
 
 def test_from_a_log_to_recommendations(nssr):
     rows = {row["model"]: row for row in nssr(f"evaluate ring.csv --epochs 12 {SMALL} --json")}
-    assert list(rows) == ["pop", "recent-pop", "buy-again", "transitions", "nssr"]
-    assert rows["nssr"]["hit@10_ci"][0] > rows["pop"]["hit@10_ci"][1] and rows["nssr"]["exclude_seen"]
+    assert list(rows) == ["pop", "recent-pop", "buy-again", "transitions", "best"]
+    assert rows["best"]["hit@10_ci"][0] > rows["pop"]["hit@10_ci"][1] and rows["best"]["exclude_seen"]
     assert "does not beat transitions" in nssr(f"fit ring.csv --out model --epochs 12 {SMALL}")
     listed = nssr("recommend model --history 3 --history '?' --history 4 -k 1 --json")
     assert (listed["items"], listed["unknown"], listed["fallback"]) == (["5"], ["?"], False)
@@ -90,7 +90,7 @@ def test_the_smallest_logs(nssr, rows, items):
         ("evaluate ring.csv --models nssr,x", 1, "no model 'x'"),
         ("evaluate ring.csv -k 0", 2, "-k"),
         ("fit ring.csv --out model --dropout 2", 1, "dropout must be"),
-        ("fit ring.csv --out model --negatives 2", 1, "does not apply"),
+        ("fit ring.csv --out model --model nssr --negatives 2", 1, "does not apply"),
         ("fit ring.csv --out .", 1, "left alone"),
         ("fit ring.csv --out ring.csv", 1, "is a file"),
         ("recommend . --user u", 1, "no saved model"),

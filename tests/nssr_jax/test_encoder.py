@@ -67,11 +67,11 @@ def test_gradients_over_packed_pieces_equal_those_of_the_dense_loss(n_items):
     model = nj.NSSR(dim=4, max_len=150, heads=2, dropout=0.0, negative_weight=0.1, penalty=0.3)
     rng = np.random.default_rng(2)
     histories = [rng.integers(N_ITEMS, size=n) for n in (141, 4, 3)]
-    cells = np.zeros((6, 2, 2, 150), np.int32)
+    cells = np.zeros((5, 2, 2, 150), np.int32)
     for segment, (piece, row, first) in enumerate([(0, 0, 3), (0, 0, 0), (1, 1, 7)]):
         items = histories[segment]
         n = len(items) - 1
-        cells[[0, 1, 2, 5], piece, row, first : first + n] = (
+        cells[[0, 1, 2, 4], piece, row, first : first + n] = (
             items[:-1],
             np.arange(n)[::-1],
             [segment + 1] * n,

@@ -36,7 +36,7 @@ def test_no_position_sees_later_items_padding_or_another_user(model):
         jnp.array([[2, 1, 0, 3, 2, 1, 0, 0, 0, 0]]),
         jnp.array([[1, 1, 1, 2, 2, 2, 2, 0, 0, 0]]),
     )
-    batch = Batch(jnp.arange(10)[None], positions, segments, segments, jnp.ones_like(segments))
+    batch = Batch(jnp.arange(10)[None], positions, segments, segments)
     for changed in ([5, 6], [7, 8, 9], [0, 1, 2]):
         other = batch._replace(items=batch.items.at[0, np.array(changed)].add(10))
         differs = (encode(weights, batch) != encode(weights, other))[0, :7].any(1)

@@ -54,7 +54,7 @@ def test_the_step_lowers_for_accelerators(model, platform):
             weights, step.optimizer(model).init(weights), model.objective.prepare(weights["items"])
         )
 
-    batches = np.zeros((6, 8, 1, 68, 200), np.int32), np.zeros((8, 1), np.uint32)
+    batches = np.zeros((5, 8, 1, 68, 200), np.int32), np.zeros((8, 1), np.uint32)
     lower = jax.export.export(jax.jit(step.steps, static_argnums=0), platforms=[platform])
     exported = lower(model, jax.eval_shape(begin), *batches, 8, Popularity.of(np.ones(3416)))
     assert exported.platforms == (platform,)

@@ -60,7 +60,7 @@ def test_lanes_and_pieces_do_not_change_the_result(monkeypatch):
 def test_an_epoch_holds_each_window_once(history, expected):
     log = make_log({"long": "abcdefgh", "short": "xy", "single": "z"})
     epoch = Batches(nj.NSSR(max_len=3, history=history), log).epoch(np.random.default_rng(0))
-    items, positions, segments, users, _, targets = epoch.cells.reshape(6, -1)
+    items, positions, segments, users, targets = epoch.cells.reshape(5, -1)
     windows = []
     for segment in range(1, segments.max() + 1):
         cells = np.flatnonzero(segments == segment)
@@ -72,7 +72,7 @@ def test_an_epoch_holds_each_window_once(history, expected):
 
 
 def test_no_array_has_positions_times_items():
-    n_items, cells = 5003, np.ones((6, 1, 8, 30, 12), np.int32)
+    n_items, cells = 5003, np.ones((5, 1, 8, 30, 12), np.int32)
     weights = NSSR.initial_weights(n_items, 0, 0)
     point = step.Point(weights, step.optimizer(NSSR).init(weights), NSSR.objective.prepare(weights["items"]))
     lowered = jax.jit(step.steps, static_argnums=0).lower(
