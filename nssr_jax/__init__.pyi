@@ -16,6 +16,7 @@ from .evaluation import Ranking as Ranking
 from .evaluation import evaluate as evaluate
 from .evaluation import rank as rank
 from .export import write_recommendations as write_recommendations
+from .live import LiveRecommender as LiveRecommender
 from .models import MODELS as MODELS
 from .models.attention import NSSR as NSSR
 from .models.attention import SASRec as SASRec
@@ -24,6 +25,7 @@ from .models.baselines import BPRMF as BPRMF
 from .models.baselines import FPMC as FPMC
 from .models.baselines import Caser as Caser
 from .models.baselines import GRU4Rec as GRU4Rec
+from .models.best import Best as Best
 from .models.counting import Pop as Pop
 from .recommender import Recommendation as Recommendation
 from .recommender import Recommender as Recommender

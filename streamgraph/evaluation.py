@@ -10,7 +10,8 @@ from operator import itemgetter
 from time import perf_counter_ns
 from typing import Any, NamedTuple, overload
 
-from streamgraph.model import Learner, StreamModel, require_count
+from streamgraph.histories import Histories
+from streamgraph.model import Learner, require_count
 
 Event = tuple[Any, Any, Any]
 MISS = 0
@@ -69,7 +70,8 @@ class Report:
 class _Trial:
     def __init__(self, model: Learner) -> None:
         self.model = model
-        self.histories = model.histories if isinstance(model, StreamModel) else None
+        histories = getattr(model, "histories", None)
+        self.histories = histories if isinstance(histories, Histories) else None
         self.ranks, self.update_ns, self.recommend_ns = array("i"), array("q"), array("q")
 
     def test(self, basket: Sequence[Event], k: int) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, OrderedDict
-from collections.abc import Hashable, Iterator, Set
+from collections.abc import Hashable, Iterator, Sequence, Set
 from typing import Any, Self
 
 from streamgraph.fading import FadingGraph, Node
@@ -104,6 +104,21 @@ class Fused(StreamModel):
             del moments[: -self.recent]
         self._forget(known)
 
+    def introduce(self, user: Hashable, items: Sequence[Hashable]) -> None:
+        """Tell of what a user had before the stream, oldest first. No edge is learned from it.
+
+        Items that the user is already known to have had are skipped, so telling twice changes nothing.
+        """
+        if items:
+            known, nodes = self.histories.introduce(user, items), self._graph.nodes
+            nodes += [Node() for _ in range(len(self.histories.items) - len(nodes))]
+            if user not in self._moments:
+                self._moments[user] = [None] * min(len(items), self.recent)
+                self._moments.move_to_end(
+                    user, last=False
+                )  # so that no active user is forgotten for this one
+            self._forget(known)
+
     def scores(self, user: Hashable) -> dict[Any, float]:
         """The score of each candidate, in no order; `recommend` lists the highest. Empty for a stranger."""
         known, items = self.histories.users.get(user), self.histories.items
@@ -165,6 +180,8 @@ class Fused(StreamModel):
             del self.histories.users[self._moments.popitem(last=False)[0]]
 
     def _scores(self, name: Hashable, user: User, hidden: Set[int]) -> dict[int, float]:
+        if not self.histories.events:
+            return {}
         latest, nodes, unit = self._latest.nodes[0], self._graph.nodes, self._graph.unit
         merit = (self._trend_hits + LEAST_HITS) / (self._edge_hits + LEAST_HITS)
         say = self.trend * merit**2 / latest.total

@@ -1,6 +1,6 @@
 """Who has had which item. Items are numbered in the order that the stream first shows them."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 from streamgraph.leaderboard import Leaderboard
@@ -55,6 +55,14 @@ class Histories:
             known.time = time
         known.sequence.append(index)
         return index, known.sequence[-2]
+
+    def introduce(self, user: Hashable, items: Iterable[Hashable]) -> User:
+        """Put items before a user's own, except those that the user has had. They count as no events."""
+        known, indices = self.users.setdefault(user, User([], set(), None)), self.indices
+        earlier = [indices[item] if item in indices else self._add_item(item) for item in items]
+        known.sequence[:0] = [index for index in earlier if index not in known.seen]
+        known.seen.update(earlier)
+        return known
 
     def popularity(self) -> Leaderboard:
         """Items by their number of events, kept up to date from the first call on."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+import nssr_jax as nj
 from nssr_jax.cli.options import AsJson, ExcludeSeen, Input, grouped
 from nssr_jax.cli.output import say, seen_rule, show
 from nssr_jax.tables import format_table
@@ -21,6 +22,9 @@ def stream(
     reading: Input,
     algorithm: Annotated[
         str | None, Option(help="fused (the default), a graph strategy or a baseline.")
+    ] = None,
+    model: Annotated[
+        Path | None, Option(metavar="DIR", help="A model from nssr fit, to blend with fused.")
     ] = None,
     state: Annotated[Path | None, Option(help="A snapshot to continue from and to keep up to date.")] = None,
     each_event: Annotated[
@@ -48,7 +52,9 @@ def stream(
         "baskets": False if each_event else None,
         "k": k,
     }
-    replay = Replay(state, settings)
+    if model:
+        nj.use_compilation_cache()
+    replay = Replay(state, settings, nj.load(model) if model else None)
     if log is None:
         _follow(replay, reading, lists)
     elif skipped := replay.run_file(list(log.events()), warmup):
@@ -64,6 +70,8 @@ def stream(
         if row["baskets"]
         else "each event is scored, then learned"
     )
+    if model:
+        protocol += "; only events later than the model's own log are scored"
     summary = format_table([row], columns), f"{protocol}; {seen_rule(row['exclude_seen'])}"
     if lists:
         say(*"\n".join(summary).splitlines())
@@ -80,7 +88,7 @@ def _follow(replay: "Replay", reading: Input, lists: bool) -> None:
         replay.feed(events)
         for user in dict.fromkeys(event[0] for event in events if lists):
             print(
-                json.dumps({"user": user, "items": replay.model.recommend(user, replay.settings["k"])}),
+                json.dumps({"user": user, "items": replay.learner.recommend(user, replay.settings["k"])}),
                 flush=True,
             )
 

@@ -136,3 +136,17 @@ def test_a_late_event_is_seen_but_makes_no_edge():
     for item, time in [("a", 1), ("b", 5), ("late", 3)]:
         model.learn("u", item, time)
     assert (model.edges, model.recommend("u")) == (1, [])
+
+
+def test_an_introduced_past_counts_as_history_but_teaches_nothing_and_evicts_nobody():
+    model = sg.Fused(max_users=3)
+    model.introduce("ann", ["jam", "tea"])
+    assert model.recommend("ann") == [] and model.edges == model.histories.events == 0
+    for user, item in [("bob", "tea"), ("bob", "jam"), ("bob", "milk"), ("cy", "milk")]:
+        model.learn(user, item)
+    assert model.recommend("ann") == ["milk"]
+    for _ in range(2):
+        model.introduce("cy", ["tea", "milk"])
+    assert [model.histories.items[index] for index in model.histories.users["cy"].sequence] == ["tea", "milk"]
+    model.introduce("dee", ["tea"])
+    assert set(model.histories.users) == {"ann", "bob", "cy"}

@@ -1,0 +1,134 @@
+import json
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import nssr_jax as nj
+import streamgraph as sg
+from nssr_jax.cli import main
+from tests.helpers import SMALL, as_dict, make_log, ring_csv, ring_log
+
+
+@cache
+def trained():
+    return nj.fit(nj.Best(**SMALL), ring_log(), epochs=15, progress=False)
+
+
+def walks(step, users=150, prefix="w"):
+    """Events along the ring, `step` items at a time."""
+    firsts = np.random.default_rng(0).integers(30, size=users)
+    return [
+        (f"{prefix}{user}", str((first + step * n) % 30), n)
+        for user, first in enumerate(firsts)
+        for n in range(4)
+    ]
+
+
+def test_it_starts_as_the_model_with_the_users_that_it_holds():
+    live = nj.LiveRecommender(trained())
+    assert live.recommend("u5") == trained().recommend(user="u5").items
+    assert live.recommend("nobody", 1) == trained().recommend([], k=1).items
+    following = live.recommend("u5", 1)[0]
+    live.learn("u5", int(following))
+    listed = live.recommend("u5", 99)
+    assert listed[0] == str((int(following) + 1) % 30)
+    assert sorted(listed) == sorted(set(trained().item_ids) - {following, *as_dict(ring_log())["u5"]})
+
+
+def test_a_new_item_is_listed_from_its_first_transition():
+    live = nj.LiveRecommender(trained())
+    for event in walks(1):
+        live.learn(*event)
+    live.learn("second", "7")
+    assert "new" not in live.recommend("second", 99)
+    places = []
+    for user in range(30):
+        live.learn(user, "7")
+        live.learn(user, "new")
+        places.append(live.recommend("second", 99).index("new"))
+    assert places[0] > 1 >= places[-1]
+
+
+def test_the_weight_goes_to_the_part_that_is_right():
+    stale, fresh = nj.LiveRecommender(trained()), nj.LiveRecommender(trained())
+    first = stale.model_weight
+    assert (
+        sg.prequential(stale, [*walks(7, 401), ("odd", "1", 0), *walks(7, 400, "x")], 0.5).hit_rate[1] > 0.9
+    )
+    assert stale.model_weight <= first
+    # Now the graph has been misled, and the model is right.
+    for event in walks(7, 400):
+        fresh.graph.learn(*event)
+    fresh.learn("odd", "1")
+    assert sg.prequential(fresh, walks(1, 30, "x"), 0.5).hit_rate[1] > 0.9
+    assert fresh.model_weight > first
+
+
+def test_a_refitted_model_keeps_the_graph_and_doubles_no_history():
+    live = nj.LiveRecommender(trained())
+    live.learn("u5", "new")
+    live.learn("other", "new")
+    before = live.graph.edges, list(live.histories.users["u5"].sequence)
+    histories = as_dict(ring_log())
+    newer = make_log(histories | {"u5": [*histories["u5"], "new"], "late": ["new", "newer"]})
+    live.use(nj.fit(nj.MODELS["transitions"](), newer))
+    assert (live.graph.edges, live.histories.users["u5"].sequence) == before
+    assert "newer" in live.recommend("other", 2) and "new" not in live.recommend("late", 99)
+
+
+def test_continuing_from_a_save_equals_never_having_stopped_and_reading_changes_nothing(tmp_path):
+    steady, events = nj.LiveRecommender(trained()), [("odd", "new", 0), *walks(7, 60)]
+    sg.prequential(steady, events[:150], 0)
+    steady.save(tmp_path)
+    loaded = nj.LiveRecommender.load(tmp_path)
+    sg.prequential(steady, events[150:], 0)
+    for event in events[150:]:
+        loaded.learn(*event)
+    assert any(steady.merits) and loaded.merits == steady.merits
+    assert loaded.graph.state() == steady.graph.state()
+    assert all(loaded.recommend(user) == steady.recommend(user) for user in ("u5", "w3", "w59"))
+
+
+def test_mistakes_are_named_and_change_nothing(tmp_path):
+    live, numbered = nj.LiveRecommender(trained()), sg.Fused()
+    with pytest.raises(TypeError, match="a time must be"):
+        live.learn("u5", "3", "noon")
+    assert not any(live.merits) and not live.histories.events
+    numbered.learn("u", 3)
+    with pytest.raises(ValueError, match="ids as text"):
+        nj.LiveRecommender(trained(), numbered)
+    with pytest.raises(FileNotFoundError, match="no saved live"):
+        nj.LiveRecommender.load(tmp_path)
+
+
+def test_the_command_scores_only_what_the_model_has_not_seen(tmp_path, monkeypatch, capsys):
+    def stream(words, status=0):
+        capsys.readouterr()
+        assert main(f"stream {words} --warmup 0 --json".split()) == status
+        out, err = capsys.readouterr()
+        return err if status else json.loads(out)[0]
+
+    monkeypatch.chdir(tmp_path)
+    later = "".join(
+        f"{user},{(int(items[-1]) + 1) % 30},2024-02-01\n" for user, items in as_dict(ring_log()).items()
+    )
+    files = {
+        "old": ring_csv(),
+        "all": ring_csv() + later,
+        "new": "user,item,time\n" + later,
+        "untimed": "user,item\nu,1\n",
+    }
+    for name, text in files.items():
+        Path(f"{name}.csv").write_text(text)
+    nj.fit(nj.MODELS["transitions"](), nj.read_log("old.csv")).save("model")
+
+    assert stream("old.csv --model model --state state")["scored"] == 0
+    whole = stream("all.csv --model model")
+    assert stream("all.csv --model model --state state") == whole
+    for row in (whole, stream("new.csv --model model")):
+        assert (row["model"], row["scored"]) == ("live", 120) and row["hit@5"] > 0.9
+    assert "--model" in stream("all.csv --state state", 1)
+    assert "needs times" in stream("untimed.csv --model model", 1)
+    assert "not with isgd" in stream("all.csv --model model --algorithm isgd", 1)
