@@ -1,6 +1,6 @@
 """`python -m experiments.reproduce TARGET`: the papers' tables and figures, ours beside theirs."""
 
-from experiments import claims, graph_paper, stream_records
+from experiments import claims, graph_paper, live_records, records, stream_records
 from experiments.command import Target, application
 from experiments.nssr_paper import curves, tables, tuning
 
@@ -8,8 +8,8 @@ BOTH = "ml-1m,beauty"
 
 TARGETS = {
     "table2": Target(tables.table2, 1, BOTH),
-    "table3": Target(tables.accuracy, 15),
-    "table4": Target(tables.accuracy, 15, "beauty"),
+    "table3": Target(tables.accuracy, 20),
+    "table4": Target(tables.accuracy, 20, "beauty"),
     "table5": Target(tables.accuracy, 5, "foursquare-tky"),
     "table6": Target(tables.table6, 6, BOTH),
     "table7": Target(tables.table7, 8, BOTH),
@@ -28,7 +28,9 @@ TARGETS = {
     "stream-figure3": Target(graph_paper.figure3, 1),
     "stream-tuning": Target(graph_paper.tuning, 5),
     "stream-variants": Target(graph_paper.variants, 1),
+    "records": Target(records.records, 6),
     "stream-records": Target(stream_records.records, 30),
+    "live-records": Target(live_records.records, 10),
     "claims": Target(claims.claims, 0),
 }
 app = application(TARGETS)

@@ -1,6 +1,7 @@
 """`python -m experiments.bench TARGET`."""
 
-from experiments.bench import epoch, interfaces, scale, stream
+from experiments import live_records
+from experiments.bench import accuracy, epoch, interfaces, scale, stream
 from experiments.command import Target, application
 
 app = application(
@@ -9,12 +10,14 @@ app = application(
         "torch": Target(epoch.torch, 3),
         "baselines": Target(epoch.baselines, 4),
         "sizes": Target(epoch.sizes, 12),
+        "time-to-accuracy": Target(accuracy.time_to_accuracy, 15),
         "start-up": Target(scale.start_up, 1),
         "loss": Target(scale.loss, 1),
         "catalogue": Target(scale.catalogue, 3),
         "interfaces": Target(interfaces.interfaces, 3),
         "stream": Target(stream.stream, 3),
         "stream-scale": Target(stream.stream_scale, 3),
+        "live": Target(live_records.latency, 1),
     }
 )
 

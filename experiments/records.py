@@ -1,0 +1,95 @@
+"""The model `best`, as `suited_to` sets it up, against published records and the cheap rivals."""
+
+import statistics
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+import nssr_jax as nj
+from experiments import datasets, runs, streams
+from experiments.command import Request
+from experiments.results import Result, Row, device
+
+LOGS = ("ml-1m", "beauty-5core", "online-retail", "tokyo-stand-in")
+EPOCHS = 40
+METRICS = ("hit@10", "ndcg@10")
+# The highest that we know of from item ids alone, under this protocol.
+PUBLISHED = {
+    "ml-1m": ("SASRec, softmax-type loss (published)", 0.3159, 0.1857),
+    "beauty-5core": ("BSARec (published)", 0.1008, 0.0611),
+}
+
+
+def records(request: Request) -> Result:
+    """`best` against published records and cheap rivals, on four logs or the one named by --dataset."""
+    request.choose(["best"])
+    loaded = [_load(name) for name in (LOGS if request.dataset == "ml-1m" else [request.dataset])]
+    rows = [row for dataset in loaded for row in _rows(request, dataset)]
+    columns = {"log": "", "model": ""} | dict.fromkeys([*METRICS, *(f"sd_{name}" for name in METRICS)], ".4f")
+    columns |= {"best_leads_by": "+.4f", "best_epoch": ".0f"}
+    note = (
+        "Test set, all items ranked. `best` has the settings of `suited_to`, and trains without the "
+        f"validation events for up to {EPOCHS} epochs, stopped on their NDCG@100; the mean of "
+        f"{request.seeds} seed{'s' * (request.seeds > 1)}. Below it are buy-again, where repeats count, and "
+        "the best cheap rival; those count the validation events too. The lead is the first seed's in "
+        "NDCG@10, with a 95% interval, paired by user."
+    )
+    caption = "\n".join(
+        f"- {dataset.describe()} The last {'basket' if _by_basket(dataset) else 'event'} is held out; "
+        f"seen items are {'excluded' if dataset.log.excludes_seen else 'kept'}."
+        for dataset in loaded
+    )
+    return Result(caption, columns, rows, [note])
+
+
+def _load(name: str) -> datasets.Dataset:
+    return streams.load(name).data if name == "online-retail" else datasets.load(name)
+
+
+def _by_basket(dataset: datasets.Dataset) -> bool:
+    return dataset.name not in PUBLISHED and not dataset.log.basket_starts().all()
+
+
+def _rows(request: Request, dataset: datasets.Dataset) -> Iterator[Row]:
+    split = (nj.last_basket if _by_basket(dataset) else nj.leave_one_out)(dataset.log)
+    model, exclude_seen = nj.Best.suited_to(split.train), dataset.log.excludes_seen
+
+    def run(seed: int) -> dict[str, Any]:
+        def train() -> dict[str, Any]:
+            fitted = nj.fit(
+                model, split.train, valid=split.valid, epochs=EPOCHS, seed=seed, exclude_seen=exclude_seen
+            )
+            # Counting takes no validation, so the rivals may have those events too.
+            rivals = [nj.fit(rival, split.test.history, exclude_seen=exclude_seen) for rival in nj.RIVALS]
+            return asdict(nj.compare([fitted, *rivals], split.test)) | {
+                "best_epoch": fitted.epochs,
+                "device": device(),
+            }
+
+        return runs.cached(request, runs.key(dataset, model, seed=seed, schedule={"epochs": EPOCHS}), train)
+
+    finished = [run(seed) for seed in range(request.seeds)]
+    row: Row = {
+        "log": dataset.name,
+        "model": "best",
+        "settings": asdict(model),
+        "trained_on": finished[0]["device"],
+    }
+    for name in METRICS:
+        scores = [each["rows"][0][name] for each in finished]
+        row |= {
+            name: statistics.mean(scores),
+            f"sd_{name}": statistics.stdev(scores) if len(scores) > 1 else None,
+        }
+    yield row | {"best_epoch": statistics.mean(each["best_epoch"] for each in finished)}
+
+    (verdict,) = finished[0]["verdicts"]
+    lead, margin = verdict["score"] - verdict["rival_score"], verdict["margin"]
+    for rival in finished[0]["rows"]:
+        row = {"log": dataset.name} | {name: rival[name] for name in ("model", *METRICS)}
+        if rival["model"] == verdict["rival"]:
+            yield row | {"best_leads_by": [lead - margin, lead + margin]}
+        elif rival["model"] == "buy-again" and not exclude_seen:
+            yield row
+    if dataset.name in PUBLISHED:
+        yield {"log": dataset.name} | dict(zip(("model", *METRICS), PUBLISHED[dataset.name], strict=True))
