@@ -117,7 +117,7 @@ class Recommender:
 
     @property
     def item_vectors(self) -> Float[np.ndarray, "items dim"]:
-        """One row for each of `item_ids`. A score is the dot product of a row and a query vector."""
+        """One row for each of `item_ids`. A score is a row times a query vector, plus any `own_scores`."""
         self._learned()
         return np.asarray(self.weights["items"])
 

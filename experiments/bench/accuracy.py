@@ -17,9 +17,20 @@ from experiments.results import Result, Row
 
 GOAL = 0.18
 OUR_EPOCHS = 16
-PEER_ALLOWANCE = 12  # times our seconds
-# The two that rose fastest on validation: see BENCHMARKS.md.
-RECTOOLS: dict[str, dict[str, Any]] = {}
+PEER_ALLOWANCE = 10  # times our seconds
+# Of eight short tries on validation, the one that rose fastest, and the fastest with a full softmax.
+SIZES = {
+    "n_factors": 64,
+    "n_heads": 1,
+    "session_max_len": 50,
+    "dropout_rate": 0.1,
+    "lr": 0.004,
+    "batch_size": 32,
+}
+RECTOOLS: dict[str, dict[str, Any]] = {
+    "RecTools, sampled softmax": SIZES | {"loss": "sampled_softmax", "n_negatives": 64},
+    "RecTools, LiGR and softmax": SIZES | {"loss": "softmax", "ligr": True},
+}
 
 Curve = list[dict[str, Any]]
 
