@@ -72,6 +72,8 @@ def top_items(
 ) -> tuple[Int[np.ndarray, "histories k"], Float[np.ndarray, "histories k"]]:
     """The best items and their scores, which are minus infinity once the candidates run out."""
     k = min(k, len(allowed))
+    if exclude_seen:  # then own scores would be computed for nothing
+        scorer = Scorer(scorer.queries, scorer.table, scorer.counts)
     compiled_k = min(len(allowed), next(size for size in (*LIST_SIZES, len(allowed)) if size >= k))
 
     def select(indices: np.ndarray, chunk: _Chunk) -> list[np.ndarray]:

@@ -10,7 +10,7 @@ import nssr_jax as nj
 from nssr_jax import sharding
 from nssr_jax.objectives import Popularity
 from nssr_jax.train import step
-from tests.helpers import ring_log
+from tests.helpers import SMALL, ring_log
 
 MODEL = nj.NSSR(dim=8, max_len=12, blocks=1, dropout=0.0, learning_rate=0.001)
 # 31 items do not divide among the devices.
@@ -35,6 +35,9 @@ if __name__ == "__main__":
     ranks = nj.rank(fitted, SPLIT.test, mesh=mesh).ranks.seen_excluded
     Path(folder, f"ranks{jax.process_index()}").write_text(str(ranks.tolist()))
     if not cluster:
+        # Its draws depend on the devices, so its weights cannot be compared.
+        best = nj.fit(nj.Best(**SMALL, blocks=1), SPLIT.train, epochs=10, mesh=mesh)
+        assert nj.evaluate(best, SPLIT.test, ks=[1], mesh=mesh)["hit@1"] > 0.9
         # No device may ever hold the whole of a large table.
         with sharding.using(jax.make_mesh((4,), ("items",))):
             weights = sharding.spread(MODEL.initial_weights(40_000, 0, 0))

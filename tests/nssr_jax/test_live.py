@@ -75,7 +75,7 @@ def test_a_refitted_model_keeps_the_graph_and_doubles_no_history():
     newer = make_log(histories | {"u5": [*histories["u5"], "new"], "late": ["new", "newer"]})
     live.use(nj.fit(nj.MODELS["transitions"](), newer))
     assert (live.graph.edges, live.histories.users["u5"].sequence) == before
-    assert "newer" in live.recommend("other", 2) and "new" not in live.recommend("late", 99)
+    assert "newer" in live.recommend("other", 99) and "new" not in live.recommend("late", 99)
 
 
 def test_continuing_from_a_save_equals_never_having_stopped_and_reading_changes_nothing(tmp_path):

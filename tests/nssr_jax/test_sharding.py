@@ -45,7 +45,9 @@ def test_a_mesh_gives_the_single_device_result_and_its_checkpoint_restores_witho
 
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
 @pytest.mark.parametrize(
-    "model", [nj.NSSR(), nj.SASRec(heads=2), nj.GRU4Rec(), nj.Caser()], ids=lambda model: model.name
+    "model",
+    [nj.NSSR(), nj.SASRec(heads=2), nj.GRU4Rec(), nj.Caser(), nj.Best()],
+    ids=lambda model: model.name,
 )
 def test_the_step_lowers_for_accelerators(model, platform):
     def begin():

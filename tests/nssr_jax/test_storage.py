@@ -65,6 +65,17 @@ def test_released_baselines_open(tmp_path, name):
     assert result.items == expected["items"] and result.scores == pytest.approx(expected["scores"], abs=1e-5)
 
 
+def test_a_released_live_recommender_opens_with_its_model_and_graph(tmp_path):
+    shutil.unpack_archive(STORED / "live.v1.tar.gz", tmp_path, filter="data")
+    expected, live = (
+        json.loads((tmp_path / "expected.json").read_text()),
+        nj.LiveRecommender.load(tmp_path / "live"),
+    )
+    assert live.model.recommend(user="u").scores == pytest.approx(expected["model"], abs=1e-5)
+    assert live.graph.scores("u") == pytest.approx(expected["graph"])
+    assert (live.recommend("u"), live.merits) == (expected["list"], expected["merits"])
+
+
 def test_other_folders_are_left_alone(tmp_path, saved):
     (tmp_path / "thesis.txt").write_text("precious")
     (saved / "notes").mkdir()
