@@ -30,7 +30,7 @@ TARGETS = {
     "stream-variants": Target(graph_paper.variants, 1),
     "records": Target(records.records, 6),
     "stream-records": Target(stream_records.records, 30),
-    "live-records": Target(live_records.records, 10),
+    "live-records": Target(live_records.records, 12),
     "claims": Target(claims.claims, 0),
 }
 app = application(TARGETS)

@@ -8,14 +8,14 @@ app = application(
     {
         "epoch": Target(epoch.epoch, 3),
         "torch": Target(epoch.torch, 3),
-        "baselines": Target(epoch.baselines, 4),
+        "baselines": Target(epoch.baselines, 3),
         "sizes": Target(epoch.sizes, 12),
         "time-to-accuracy": Target(accuracy.time_to_accuracy, 15),
         "start-up": Target(scale.start_up, 1),
         "loss": Target(scale.loss, 1),
         "catalogue": Target(scale.catalogue, 3),
-        "interfaces": Target(interfaces.interfaces, 3),
-        "stream": Target(stream.stream, 3),
+        "interfaces": Target(interfaces.interfaces, 7),
+        "stream": Target(stream.stream, 4),
         "stream-scale": Target(stream.stream_scale, 3),
         "live": Target(live_records.latency, 1),
     }
