@@ -135,7 +135,7 @@ class Fused(StreamModel):
             "latest": self._latest.state(),
             "pace": [self._pace.gaps, self._pace.log_sum],
             "hits": [self._trend_hits, self._edge_hits],
-            "moments": [*map(list, self._moments.items())],
+            "moments": [[user, moments] for user, moments in self._moments.items()],
         }
 
     @classmethod
