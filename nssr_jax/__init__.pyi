@@ -1,6 +1,7 @@
 from . import losses as losses
 from .data.batch import Batch as Batch
 from .data.demo import demo_log as demo_log
+from .data.items import Items as Items
 from .data.log import Log as Log
 from .data.sequences import Histories as Histories
 from .data.splits import Holdout as Holdout

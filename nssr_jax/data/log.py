@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta
 from functools import cached_property
@@ -11,6 +11,8 @@ import numpy as np
 from jaxtyping import Bool, Int, Shaped
 
 import streamgraph as sg
+from nssr_jax.data.event_types import EventTypes
+from nssr_jax.data.items import Items
 from nssr_jax.data.provenance import Reading
 from nssr_jax.data.sequences import Sequences, stable_order
 
@@ -46,8 +48,8 @@ def _stream_times(times: Int[np.ndarray, " events"]) -> Iterator[int]:
 class Log:
     """Each user's items, oldest first, as indices into `item_ids`.
 
-    `times` (nanoseconds since 1970, or None) and `rows` (the order in the source) run parallel to
-    `histories.values`. The parts of a split share both id tables, so some ids may have no event.
+    `times` (nanoseconds since 1970, or None), `rows` (the order in the source) and `types` (indices into
+    `event_types.names`, or None) run parallel to `histories.values`. The parts of a split share both id tables, so some ids may have no event.
     """
 
     user_ids: Shaped[np.ndarray, " users"]
@@ -57,6 +59,9 @@ class Log:
     rows: Int[np.ndarray, " events"]
     item_names: dict[str, str] = field(default_factory=dict)
     reading: Reading | None = None
+    types: Int[np.ndarray, " events"] | None = None
+    event_types: EventTypes | None = None
+    items: Items | None = None
 
     @classmethod
     def from_indices(
@@ -86,6 +91,21 @@ class Log:
     @property
     def n_items(self) -> int:
         return len(self.item_ids)
+
+    def with_items(self, items: Items) -> "Log":
+        """With a table of `items`, whose columns models then learn from."""
+        if not isinstance(items, Items):
+            raise TypeError(f"expected a table from read_items, not a {type(items).__name__}")
+        if (items.rows_of(self.item_ids) < 0).all():
+            raise ValueError(f"the table lists none of the log's items, such as {self.item_ids[0]!r}")
+        return replace(self, items=items)
+
+    def with_target(self, event: str | Iterable[str]) -> "Log":
+        """With the type of `event`, or several, that models predict and are scored on."""
+        if self.event_types is None:
+            raise ValueError("a target event needs the column of event types: give --event-column (event=)")
+        targets = (event,) if isinstance(event, str) else tuple(event)
+        return replace(self, event_types=replace(self.event_types, targets=targets))
 
     def item_counts(self) -> Int[np.ndarray, " items"]:
         return np.bincount(self.histories.values, minlength=self.n_items)
@@ -153,7 +173,9 @@ class Log:
     def where(self, keep: Bool[np.ndarray, " events"]) -> "Log":
         """Only some events, with the same id tables."""
         times = None if self.times is None else self.times[keep]
-        return replace(self, histories=self.histories.where(keep), times=times, rows=self.rows[keep])
+        types = None if self.types is None else self.types[keep]
+        histories = self.histories.where(keep)
+        return replace(self, histories=histories, times=times, rows=self.rows[keep], types=types)
 
     def filter(self, min_count: int = 5, *, iterate: bool = False) -> "Log":
         """Drop the users and items that have fewer than `min_count` events.
