@@ -37,6 +37,7 @@ from .models.tifu import TIFUKNN as TIFUKNN
 from .nn import register_encoder as register_encoder
 from .ops.device import use_compilation_cache as use_compilation_cache
 from .reading import read_log as read_log
+from .reading.items import read_items as read_items
 from .reading.names import read_ids as read_ids
 from .reading.names import read_names as read_names
 from .serving.explaining import Explanation as Explanation

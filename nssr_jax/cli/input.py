@@ -18,6 +18,10 @@ class Input:
     time: Annotated[list[str] | None, Option("--time-column", help="Twice for a date and a time.")] = None
     order: Annotated[list[str] | None, Option("--order-column", help="Numbers that order events.")] = None
     names: Annotated[str | None, Option("--name-column", help="A column of item names.")] = None
+    event: Annotated[
+        str | None, Option("--event-column", help="A column of types, such as view and buy.")
+    ] = None
+    target_event: Annotated[list[str] | None, Option(help="A type to predict and score. Repeatable.")] = None
     file_order: Annotated[bool | None, Option("--file-order", help="Go by the order of the rows.")] = None
     where: Annotated[list[str] | None, Option(help="Keep rows such as 'Quantity > 0'. Repeatable.")] = None
     drop_items: Annotated[
@@ -41,10 +45,18 @@ class Input:
     quotes: Annotated[bool | None, Option("--quotes/--no-quotes", help="Whether quotes enclose fields.")] = (
         None
     )
+    items: Annotated[
+        str | None, Option("--items", metavar="FILE", help="A table by item id: titles, categories, prices.")
+    ] = None
+    items_id: Annotated[str | None, Option(help="That table's column of ids.")] = None
     min_count: Annotated[int, Option(min=1, help="Leave out users and items with fewer events.")] = 1
 
     def read_options(self) -> dict[str, Any]:
-        return {name: value for name, value in given(self).items() if name != "min_count"}
+        return {
+            name: value
+            for name, value in given(self).items()
+            if name not in ("min_count", "items", "items_id")
+        }
 
     def read(self, source: str, quiet: bool = False, like: dict[str, Any] | None = None) -> "nj.Log":
         if source == "demo" and not Path(source).is_file():
@@ -54,6 +66,46 @@ class Input:
         else:
             log = nj.read_log(source, progress=False, like=like, **self.read_options())
         log = log.filter(self.min_count) if self.min_count > 1 else log
+        if self.items:
+            told = log.reading.options if log.reading else None
+            log = log.with_items(
+                nj.read_items(self.items, item=self.items_id, encoding=self.encoding, like=told)
+            )
         if not quiet:
-            say(*(log.reading.lines() if log.reading else []))
+            say(*described(log))
         return log
+
+
+def event_counts(log: "nj.Log") -> dict[str, int]:
+    if log.event_types is None or log.types is None:
+        return {}
+    return {name: int((log.types == index).sum()) for index, name in enumerate(log.event_types.names)}
+
+
+def item_coverage(log: "nj.Log") -> dict[str, Any]:
+    """How many of the log's items its table lacks, and how many of the others lack each column's value."""
+    if log.items is None:
+        return {}
+    rows, missing = log.items.rows_of(log.item_ids), {}
+    for name, values in log.items.columns.items():
+        firsts = values.reshape(len(values), -1)[rows[rows >= 0], 0]
+        missing[name] = int((firsts == "" if values.dtype == object else firsts != firsts).sum())
+    return {"rows": len(log.items), "unlisted": int((rows < 0).sum()), "missing": missing}
+
+
+def described(log: "nj.Log") -> list[str]:
+    """How the log and its table of items were read."""
+    lines = log.reading.lines() if log.reading else []
+    if log.event_types:
+        counts = ", ".join(f"{name!r} {count:,}" for name, count in event_counts(log).items())
+        targets = ", ".join(map(repr, log.event_types.targets)) or "all (--target-event chooses)"
+        lines.append(f"event types: {counts}; predicted: {targets}")
+    if log.items is not None:
+        table = item_coverage(log)
+        missing = ", ".join(f"{name!r} {count:,}" for name, count in table["missing"].items()) or "no columns"
+        lines += [
+            f"item table: {table['rows']:,} items; unlisted: {table['unlisted']:,} of {log.n_items:,}",
+            f"missing values among the log's listed items: {missing}",
+            *log.items.notes,
+        ]
+    return lines

@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict
 
-from nssr_jax.cli.input import Input
+from nssr_jax.cli.input import Input, described, event_counts, item_coverage
 from nssr_jax.cli.options import AsJson, Source, grouped
 from nssr_jax.cli.output import seen_rule, show
 from nssr_jax.tables import format_table, printable
@@ -36,11 +36,13 @@ def inspect(source: Source, reading: Input, as_json: AsJson = False) -> None:
         "time_range": span,
     }
     facts |= {"tie_share": tie_share, "repeat_share": log.repeat_share, "exclude_seen": log.excludes_seen}
+    facts |= {"event_types": event_counts(log)} if log.event_types else {}
+    facts |= {"item_table": item_coverage(log)} if log.items else {}
     schema = {
         name: value for name, value in (log.reading.options if log.reading else {}).items() if value != []
     }
     lines = [
-        *(log.reading.lines() if log.reading else []),
+        *described(log),
         *([f"schema: {json.dumps(schema, ensure_ascii=False)}"] if schema else []),
         f"{len(log):,} events, {log.n_users:,} users, {log.n_items:,} items",
         *(

@@ -20,6 +20,8 @@ def read_log(
     time: Column | Sequence[Column] | None = None,
     order: Column | Sequence[Column] | None = None,
     names: Column | None = None,
+    event: Column | None = None,
+    target_event: str | Sequence[str] | None = None,
     file_order: bool | None = None,
     where: str | Sequence[str] | None = None,
     drop_items: Any = None,
@@ -44,6 +46,8 @@ def read_log(
         time: a column, or several, such as a date and a time of day.
         order: columns of numbers that order a user's events where times are absent or equal.
         names: a column of item names.
+        event: a column of event types, such as view and buy.
+        target_event: the type, or several, to predict and score. By default all.
         file_order: use the order of the rows, whatever other columns there are.
         where: conditions that rows must meet, such as `"Quantity > 0"`.
         drop_items: ids or names of items to leave out.

@@ -15,6 +15,8 @@ SESSION = (
     f"session{KEY}?|visit|.*(session|visit|anonymous|pseudo|device|cookie|distinct)id(hash)?|usersession"
 )
 HISTORY = f".*({THINGS}|sku|asin)(s|ids|(ids?)?(list|seq|sequence|history))|.*history|sequence|clicks"
+EVENT_TYPE = "(event|action|behaviou?r|interaction|activity)(type|name|kind)?|type"
+ACTIONS = re.compile(r"pv|(?i:.*(view|click|cart|buy|purchase).*)")
 # These may as well name a text, a quantity or a kind of software.
 VAGUE = "content|stock|business|client|account|member|player|viewer"
 NOT_A_LINE = "(?!(order|line|cart)item(id|no|number)$)"
@@ -65,6 +67,16 @@ def called(fields: list[Field], pattern: str, *kinds: str) -> list[Field]:
     ]
 
 
+def likely_event_types(fields: list[Field]) -> list[Field]:
+    """The column, if any, that is named like a type of event or holds words like view and buy."""
+    few = [field for field in fields if len(set(field.sample)) <= 20]
+    worded = [
+        one for one in few if 2 * sum(bool(ACTIONS.fullmatch(v[:30])) for v in one.sample) > len(one.sample)
+    ]
+    named = called(few, EVENT_TYPE)
+    return ([field for field in named if field in worded] or named or worded)[:1]
+
+
 def named_roles(cells: Sequence[str], options: ReadOptions) -> int:
     """For how many of user, item and time these cells hold a usual name, or one that was asked for."""
     words = [cell for cell in cells[:500] if re.search(r"[^\W\d_]", cell) and len(cell) < 100]
@@ -78,6 +90,8 @@ def named_roles(cells: Sequence[str], options: ReadOptions) -> int:
 
 def question(table: Table, role: str, candidates: list[Field]) -> ValueError:
     otherwise = ", or use --line-per-user if a line is a user and their items" * (not table.has_header)
+    if role == "event":
+        otherwise = ", or '' to read without event types"
     if role in ("time", "order"):
         otherwise = "; give one, several, or '' for none, or use --file-order (file_order=True)"
     return ValueError(

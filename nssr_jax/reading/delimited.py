@@ -128,7 +128,8 @@ def _try(lines: list[str], label: str, separator: str, options: ReadOptions) -> 
         width = max(map(len, sample), default=1)
         layout = layout._replace(names=["user", "item"], quotes=False, line_per_user=True)
     fitting = sum(not layout.misfit(cells) for cells in sample) / max(len(sample), 1)
-    return (width > 1, named, fitting >= 0.5, separator != " ", fitting >= 0.9, width), layout
+    titled = header and named_roles(top.cells, options) > 0
+    return (width > 1, named, fitting >= 0.5, separator != " ", fitting >= 0.9, titled, width), layout
 
 
 def _is_header(first: list[str], rows: list[list[str]], options: ReadOptions) -> bool:

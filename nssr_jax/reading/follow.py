@@ -14,6 +14,7 @@ from nssr_jax.reading.chronology import BASKET, POSITION
 from nssr_jax.reading.columns import called
 from nssr_jax.reading.delimited import Layout, guess_layout, records
 from nssr_jax.reading.files import DAMAGE, MAX_LINE, decode, decompressed
+from nssr_jax.reading.ids import ids_by_code
 from nssr_jax.reading.nested import as_object, as_text
 from nssr_jax.reading.options import ReadOptions
 from nssr_jax.reading.schema import Schema, guess_schema
@@ -29,6 +30,7 @@ PATIENCE = 100  # lines, for the schema to become clear
 NAMED_FAULTS = 5
 
 Event = tuple[str, str, int | None]
+TypedEvent = tuple[str, str, int | None, str | None]
 Rows = dict[int, list[Any]]  # cells by line number
 
 
@@ -49,6 +51,10 @@ class Follower:
         self._stopped = True
 
     def __iter__(self) -> Iterator[list[Event]]:
+        return ([event[:3] for event in batch] for batch in self.typed())
+
+    def typed(self) -> Iterator[list[TypedEvent]]:
+        """The same batches, with each event's type last: None unless `event` was given."""
         threading.Thread(target=self._listen, daemon=True).start()
         waiting, settled, doubt, tries = list[str](), None, None, 0
         with workspace() as space:
@@ -71,7 +77,7 @@ class Follower:
         if doubt and not settled:
             raise doubt
 
-    def _events(self, lines: list[str], layout: Layout, schema: Schema, space: Workspace) -> list[Event]:
+    def _events(self, lines: list[str], layout: Layout, schema: Schema, space: Workspace) -> list[TypedEvent]:
         rows, faults = _rows(lines, layout, self.lines_read + 1)
         malformed = Reading({}, len(faults), {"that are malformed": len(faults)}, [])
         judged = Judgement(_staged(rows, schema, space))
@@ -84,9 +90,10 @@ class Follower:
         self.reading = self.reading + reading if self.reading else reading
         self.lines_read, self._unnamed = self.lines_read + len(lines), self._unnamed - len(named)
         kept = {name: values[judged.arrays["rule"] == 0] for name, values in judged.arrays.items()}
-        users, items = (judged.ids(role)[kept[role]] for role in ("user", "item"))
-        times = kept["time"].tolist() if schema.time else [None] * len(users)
-        return list(zip(users, items, times, strict=True))
+        ids = {role: ids_by_code(space, role)[kept[role]] for role in judged.roles}
+        nothing = [None] * len(kept["rule"])
+        times = kept["time"].tolist() if schema.time else nothing
+        return list(zip(ids["user"], ids["item"], times, ids.get("event", nothing), strict=True))
 
     def _listen(self) -> None:
         try:

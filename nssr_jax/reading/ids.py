@@ -2,9 +2,13 @@
 
 import uuid
 
+import numpy as np
+
 from nssr_jax.reading.sql import Workspace, among, literal, trimmed
+from nssr_jax.reading.table import Field
 
 MAX_ID = 1000
+EXACT_FLOATS = {"FLOAT": 2**24, "DOUBLE": 2**53}
 NO_VALUE = (
     *("NULL", "null", "undefined", "NaN", "N/A", "n/a", "#N/A", "<NA>", "\\N", "(null)", "<null>", "(none)"),
     *("(not set)", "(blank)", "__HIVE_DEFAULT_PARTITION__", str(uuid.UUID(int=0))),
@@ -13,11 +17,14 @@ NO_PERSON = ("null", "undefined", "guest", "anonymous", "guest checkout", "[dele
 # Among names these may be somebody. Among codes they are gaps, and would join many people in one history.
 GAPS = (*NO_VALUE, "NA", "nan", "None", "none", "Null", "nil", "NaT", "-", "?")
 NO_PERSON_AMONG_CODES = (*NO_PERSON, "anon", "unknown", "none", "nan", "false", "not set", "-1", "-1.0")
+UNDECODED = (
+    "is not in the encoding that the file was read with; "
+    "name the right one with --encoding (encoding=), such as cp1252"
+)
 # What no id or name may be, and what to say of it.
 FAULTS = {
     f"length(id) > {MAX_ID}": f"is over the limit of {MAX_ID:,} characters",
-    "contains(id, '\ufffd')": "is not in the encoding that the file was read with; "
-    "name the right one with --encoding (encoding=), such as cp1252",
+    "contains(id, '\ufffd')": UNDECODED,
 }
 ID_FAULTS = FAULTS | {
     r"contains(id, '+') AND regexp_full_match(id, '-?\d([.,]\d+)?[Ee]\+\d\d')": "is a long number that was "
@@ -33,10 +40,25 @@ def is_gap(cell: str) -> str:
     return f"({cell} IS NULL OR list_contains([{listed}], {cell}) OR {cell} LIKE '000_-%')"
 
 
+def id_sql(field: Field, value: str) -> str:
+    """A float too large to be exact is spelled as the rounded number that it is."""
+    text = field.text(value)
+    if limit := EXACT_FLOATS.get(field.type):
+        return f"CASE WHEN abs({value}) BETWEEN {limit} AND 1e99 THEN printf('%.5E', {value}) ELSE {text} END"
+    return text
+
+
+def ids_by_code(space: Workspace, role: str) -> np.ndarray:
+    found = space.arrays(f"SELECT code, id FROM {role}s")
+    ids = np.empty(found["code"].max(initial=-1) + 1, object)
+    ids[found["code"]] = found["id"]
+    return ids
+
+
 def number_ids(
     space: Workspace, role: str, heading: list[str], guests: list[str], files: int | None
 ) -> list[str]:
-    """Make the table `users` or `items`: each `raw` text that was staged, its `id`, `code` and `fault`.
+    """Make the table `users`, `items` or `events`: each staged `raw` text, its `id`, `code` and `fault`.
 
     Ids are judged by their whole column; in a pipe, where `files` is None, each by itself. Returns notes.
     """

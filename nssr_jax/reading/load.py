@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from nssr_jax.data.event_types import MAX_TYPES, EventTypes
 from nssr_jax.data.log import SECOND, Log
 from nssr_jax.data.provenance import Reading
 from nssr_jax.data.sequences import stable_order
 from nssr_jax.reading.columns import SESSION, called
-from nssr_jax.reading.ids import GAPS
+from nssr_jax.reading.ids import GAPS, ids_by_code
 from nssr_jax.reading.names import commonest_names
 from nssr_jax.reading.options import ReadOptions
 from nssr_jax.reading.schema import Schema, guess_schema
@@ -29,8 +30,9 @@ def load_log(tables: Iterable[Table], options: ReadOptions, space: Workspace) ->
     judged = Judgement(stage)
     for row, complaint in judged.faults():
         raise ValueError(f"{stage.place(row)}: {complaint}")
-    user_ids, item_ids, reading = judged.ids("user"), judged.ids("item"), judged.reading()
-    rows, notes = "FROM judged WHERE id_rule IS NULL", reading.notes + judged.notes
+    user_ids, item_ids, *types = (ids_by_code(space, role) for role in judged.roles)
+    reading = judged.reading()
+    rows, notes = "FROM judged WHERE id_rule IS NULL", reading.notes + judged.notes + _offer(space, first)
     names = commonest_names(space, rows, first.table.label) if first.names else {}
     for item in sorted(set(options.drop_items).difference(item_ids) if options.drop_items else ()):
         if not (first.names and space.row(f"SELECT 1 FROM staged WHERE name = {literal(item)} LIMIT 1")):
@@ -41,26 +43,56 @@ def load_log(tables: Iterable[Table], options: ReadOptions, space: Workspace) ->
     log = _with_outsized_users_noted(log)
     assert log.reading
     _check_what_is_left_out(log.reading, first)
-    log = log.compact() if log.reading.left_out else log
+    left_out = log.reading.left_out
+    log = _with_event_types(log, types[0], first) if types else log
+    log = log.compact() if left_out else log
     return replace(log, item_names={item: names[item] for item in log.item_ids if item in names})
+
+
+def _offer(space: Workspace, schema: Schema) -> list[str]:
+    """A note about a column of event types that was not asked for."""
+    for field in schema.offered:
+        counted = "SELECT offered, count(*) AS n FROM staged WHERE user || offered <> '' GROUP BY ALL"
+        if 1 < len(counts := space.rows(f"{counted} ORDER BY n DESC, 1 LIMIT {MAX_TYPES + 1}")) <= MAX_TYPES:
+            listed = ", ".join(f"{excerpt(name)} {n:,}" for name, n in counts[:9]) + ", ..." * (
+                len(counts) > 9
+            )
+            column = field.name if schema.table.has_header else field.number
+            return [f"all events count alike; --event-column {column!r} (event=) tells apart {listed}"]
+    return []
+
+
+def _with_event_types(log: Log, spelled: np.ndarray, schema: Schema) -> Log:
+    """With the types that its events have, in place of codes into `spelled`."""
+    assert log.types is not None and log.reading
+    asked, found = schema.options.target_event, spelled[np.bincount(log.types, minlength=len(spelled)) > 0]
+    targets = schema.options.like.get("target_event", []) if asked is None else asked
+    # A later export may happen to have no event of the target's type.
+    kinds = EventTypes(tuple(sorted({*found, *(targets if asked is None else ())})), tuple(targets))
+    types = np.searchsorted(np.array(kinds.names, object), spelled).astype(np.int8)[log.types]
+    options = log.reading.options | ({"target_event": targets} if targets else {})
+    return replace(log, types=types, event_types=kinds, reading=replace(log.reading, options=options))
 
 
 def _grouped(user_ids: np.ndarray, item_ids: np.ndarray, arrays: dict[str, np.ndarray]) -> Log:
     keep = arrays.pop("rule") == 0
     arrays = arrays if keep.all() else {name: arrays.pop(name)[keep] for name in list(arrays)}
     users, items, times = arrays.pop("user"), arrays.pop("item"), arrays.pop("time", None)
+    types = arrays.pop("event", None)
     if orders := list(arrays.values()):  # a user's rows stay where they are, and take the events in order
         places, ordered = stable_order(users), np.lexsort((*reversed(orders), users))
         if times is None and len(orders) == 1:  # a second order would tell the events of a basket apart
             times = _basket_numbers(users[ordered], orders[0], ordered)
-        for values in (items,) if times is None else (items, times):
-            values[places] = values[ordered]
-    if times is not None:
-        seconds, unit = (times // SECOND).astype(np.int32), np.int64(SECOND)
-        if np.array_equal(seconds * unit, times):  # 32 bits sort several times as fast
-            log = Log.from_indices(user_ids, item_ids, users, items, seconds)
-            return replace(log, times=np.multiply(np.asarray(log.times), unit, out=times))
-    return Log.from_indices(user_ids, item_ids, users, items, times)
+        for values in (items, times, types):
+            if values is not None:
+                values[places] = values[ordered]
+    seconds, unit = None if times is None else (times // SECOND).astype(np.int32), np.int64(SECOND)
+    if seconds is not None and np.array_equal(seconds * unit, np.asarray(times)):  # 32 bits sort faster
+        log = Log.from_indices(user_ids, item_ids, users, items, seconds)
+        log = replace(log, times=np.multiply(np.asarray(log.times), unit, out=times))
+    else:
+        log = Log.from_indices(user_ids, item_ids, users, items, times)
+    return replace(log, types=None if types is None else types[log.rows])
 
 
 def _basket_numbers(sorted_users: np.ndarray, order: np.ndarray, ordered: np.ndarray) -> np.ndarray | None:

@@ -20,6 +20,8 @@ class ReadOptions:
     time: Any = None
     order: Any = None
     names: Column | None = None
+    event: Column | None = None
+    target_event: Any = None
     file_order: bool | None = None
     where: Any = None
     drop_items: Any = None
@@ -41,7 +43,10 @@ class ReadOptions:
                 setattr(self, name, self.like.get(name))
         self.where, self.drop_items = several(self.where or ()), several(self.drop_items) or []
         self.drop_items = [as_id(item) for item in self.drop_items]
-        self.guests = None if self.guests is None else [as_id(user) for user in several(self.guests) or ()]
+        self.guests, self.target_event = (
+            None if ids is None else list(map(as_id, ids))
+            for ids in map(several, (self.guests, self.target_event))
+        )
         self.time, self.order, self.time_format = map(several, (self.time, self.order, self.time_format))
 
 

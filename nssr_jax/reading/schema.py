@@ -3,9 +3,17 @@
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from nssr_jax.data.conditions import Condition, parse_condition
 from nssr_jax.reading.chronology import guess_order, guess_time
-from nssr_jax.reading.columns import HISTORY, VAGUE, called, named_by_position, question, usual_fields
-from nssr_jax.reading.conditions import Condition, parse_condition
+from nssr_jax.reading.columns import (
+    HISTORY,
+    VAGUE,
+    called,
+    likely_event_types,
+    named_by_position,
+    question,
+    usual_fields,
+)
 from nssr_jax.reading.nested import flattened, guess_list_separator, with_split_lists
 from nssr_jax.reading.options import ReadOptions, several
 from nssr_jax.reading.sql import aliased
@@ -13,7 +21,7 @@ from nssr_jax.reading.table import Field, Table
 
 
 class Schema(NamedTuple):
-    """`options` has the rest of what was said or guessed."""
+    """`options` has the rest of what was said or guessed. `offered` may hold event types, but is not used."""
 
     table: Table
     user: Field
@@ -21,6 +29,8 @@ class Schema(NamedTuple):
     time: list[Field]
     order: list[Field]
     names: list[Field]
+    event: list[Field]
+    offered: list[Field]
     conditions: list[tuple[Condition, Field]]
     options: ReadOptions
 
@@ -34,7 +44,8 @@ class Schema(NamedTuple):
         `row` is an entry's row in the source, and `uneven` whether its lists differ in length.
         """
         tested = [field for _, field in self.conditions]
-        fields = dict.fromkeys([self.user, self.item, *self.time, *self.order, *self.names, *tested])
+        rest = self.time + self.order + self.names + self.event + self.offered + tested
+        fields = dict.fromkeys([self.user, self.item, *rest])
         cells = aliased({field.alias: field.sql for field in fields})
         sql = f"SELECT row_number() OVER () - 1 AS row, false AS uneven, {cells} FROM ({self.table.sql})"
         for level in range(self.depth):
@@ -55,6 +66,7 @@ class Schema(NamedTuple):
         told = vars(self.options) | self.table.layout | {"like": None}
         told |= {"user": name(self.user), "item": name(self.item), "names": next(map(name, self.names), None)}
         told |= {"time": list(map(name, self.time)), "order": list(map(name, self.order))}
+        told["event"] = next(map(name, self.event), None)
         told["where"] = [
             text.replace(condition.column, str(name(field)), 1) if condition.column.isdecimal() else text
             for text, (condition, field) in zip(self.options.where, self.conditions, strict=True)
@@ -64,7 +76,14 @@ class Schema(NamedTuple):
 
 def guess_schema(table: Table, options: ReadOptions) -> Schema:
     conditions = list(map(parse_condition, options.where))
-    asked = [options.user, options.item, options.names, *(options.time or ()), *(options.order or ())]
+    asked = [
+        options.user,
+        options.item,
+        options.names,
+        options.event,
+        *(options.time or ()),
+        *(options.order or ()),
+    ]
     table = flattened(table, [*map(str, asked), *(condition.column for condition in conditions)])
     if not table.has_header:
         earlier = options.like if options.like.get("header") is False else {}
@@ -85,9 +104,12 @@ def guess_schema(table: Table, options: ReadOptions) -> Schema:
         if lists or called([item], HISTORY):
             raise question(table, "item", table.fields)
 
-    others = [
-        one for one in table.fields if one not in (user, item) and one.depth <= max(user.depth, item.depth)
-    ]
+    event = _chosen(table, "event", options)
+    if (options.target_event and not event) or (event is None and options.like.get("event")):
+        raise question(table, "event", table.fields)
+    others = [one for one in table.fields if one not in (user, item, *(event or ()))]
+    others = [one for one in others if one.depth <= max(user.depth, item.depth)]
+    offered = likely_event_types(others) if event is None else []
     time, order = ([] if options.file_order else _chosen(table, role, options) for role in ("time", "order"))
     if time is None:
         untold = [field for field in others if field not in (order or ())]
@@ -96,7 +118,8 @@ def guess_schema(table: Table, options: ReadOptions) -> Schema:
         order = guess_order(table, [one for one in others if one not in time], user, bool(time))
     tested = [(condition, table.find(condition.column)) for condition in conditions]
     names = _chosen(table, "names", options) or []
-    return Schema(table, user, item, time, order, names, tested, replace(options, list_separator=separator))
+    options = replace(options, list_separator=separator)
+    return Schema(table, user, item, time, order, names, event or [], offered, tested, options)
 
 
 def _chosen(table: Table, role: str, options: ReadOptions) -> list[Field] | None:

@@ -30,6 +30,7 @@ NOT_READ = {
     rb"\[?\{u?'\w+':": "Python's spelling of rows, not JSON: write them with json.dumps",
 }
 JSON = re.compile(r'[\s\ufeff]*(?P<array>\[\s*)?\{\s*["}]')
+FLOATS = re.compile(r"(FLOAT|DOUBLE)\[\d*\]")
 SECTIONS, HEADING = re.compile(r"\s*\d+:\s*\n\d+,\d,"), re.compile(r"\n(\d+):[ \t]*(?=\n)")
 
 
@@ -94,7 +95,7 @@ def _typed_table(table: Table, space: Workspace) -> Table:
     with table.explaining():
         relation = space.connection.sql(table.sql)
         fields = [
-            Field(name, f"to_json(s{n})::VARCHAR", [])
+            Field(name, f"to_json(s{n})::VARCHAR", [], floats=f"s{n}" * bool(FLOATS.fullmatch(str(kind))))
             if kind.id in ("struct", "list", "array", "map")
             else Field(name, f"s{n}", [], str(kind))
             for n, (name, kind) in enumerate(zip(relation.columns, relation.types, strict=True))

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
+import numpy as np
 
 BLANKS = " \t\r\n\u00a0\ufeff"
 
@@ -58,6 +59,9 @@ class Workspace:
 
     def rows(self, query: str) -> list[tuple]:
         return self.connection.execute(query).fetchall()
+
+    def arrays(self, query: str) -> dict[str, np.ndarray]:
+        return self.connection.execute(query).fetchnumpy()  # type: ignore[return-value]
 
     def new_file(self) -> Path:
         return self.folder / f"source{next(self._numbers)}"

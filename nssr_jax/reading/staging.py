@@ -12,13 +12,12 @@ import numpy as np
 from nssr_jax.data.provenance import Reading
 from nssr_jax.reading import times
 from nssr_jax.reading.conditions import condition_sql
-from nssr_jax.reading.ids import ID_FAULTS, is_gap, number_ids
+from nssr_jax.reading.ids import ID_FAULTS, id_sql, is_gap, number_ids
 from nssr_jax.reading.options import ReadOptions
 from nssr_jax.reading.schema import Schema
 from nssr_jax.reading.sql import Workspace, aliased, among, excerpt, trimmed
 from nssr_jax.reading.table import NUMBERS, Field, Table
 
-EXACT_FLOATS = {"FLOAT": 2**24, "DOUBLE": 2**53}
 NO_USER, NO_TIME = "without a user", "without a time"
 UNREADABLE = (
     "cannot read the time {}; times must all be numbers, or all dates from 1678 to 2261 with day and month "
@@ -30,8 +29,9 @@ FETCH_ROWS = 2**22
 class Stage:
     """The table `staged`, with a row for every entry of the sources, and only the columns in use.
 
-    They are the texts `user`, `item`, `name`, `order0` and so on; the time as `moment` or, if it is not yet
-    read, the text `t`, and its offset `x`; `uneven`; and `meets0` and so on, for the conditions.
+    They are the texts `user`, `item`, `event`, `offered`, `name`, `order0` and so on; the time as `moment`
+    or, if it is not yet read, the text `t`, and its offset `x`; `uneven`; and `meets0` and so on, for the
+    conditions.
     """
 
     def __init__(self, space: Workspace, is_pipe: bool = False) -> None:
@@ -92,8 +92,12 @@ class Stage:
         moment, cells = self._time_sql(schema) if schema.time else ("NULL", {})
         cells |= {name: name for name in ("uneven", *tests)}
         meets_all = " AND ".join(["true", *tests])  # the ids of rows that fail are not even looked at
-        for role, field in (("user", schema.user), ("item", schema.item)):
-            cells[role] = f"CASE WHEN ({meets_all}) IS NOT FALSE THEN {_id_sql(field)} END"
+        for role, field in zip(
+            ("user", "item", "event"), (schema.user, schema.item, *schema.event), strict=False
+        ):
+            cells[role] = f"CASE WHEN ({meets_all}) IS NOT FALSE THEN {id_sql(field, field.alias)} END"
+        if (self.schemas or [schema])[0].offered:
+            cells["offered"] = "".join(field.text(field.alias) for field in schema.offered) or "NULL"
         cells |= {"name": schema.names[0].cell} if schema.names else {}
         cells |= {f"order{n}": field.cell for n, field in enumerate(schema.order)}
         rows = f"SELECT *, {aliased(tests | {'moment': moment})} FROM ({schema.entries()})"
@@ -129,14 +133,6 @@ class Stage:
         return times.guess_formats(self.space, rows, [], options, table.locate)
 
 
-def _id_sql(field: Field) -> str:
-    """A float too large to be exact is spelled as the rounded number that it is."""
-    value, text = field.alias, field.text(field.alias)
-    if limit := EXACT_FLOATS.get(field.type):
-        return f"CASE WHEN abs({value}) BETWEEN {limit} AND 1e99 THEN printf('%.5E', {value}) ELSE {text} END"
-    return text
-
-
 class Rule(NamedTuple):
     """Rows that meet `test` are left out. With a `complaint`, about their `value`, they are faults."""
 
@@ -147,22 +143,26 @@ class Rule(NamedTuple):
 
 
 class Judgement:
-    """`arrays` has each row's `user`, `item`, `time` and orders, and its `rule`, from 1; 0 for an event."""
+    """`arrays` has each row's `roles`, `time` and orders, and its `rule`, from 1; 0 for an event."""
 
     def __init__(self, stage: Stage) -> None:
         self.stage, self.space, self.options = stage, stage.space, stage.schemas[0].options
         self.notes: list[str] = []
-        for role, guests in (("user", self.options.guests or []), ("item", [])):
-            headings = {getattr(schema, role).name for schema in stage.schemas if schema.table.has_header}
+        self.roles: list[str] = [role for role in ("user", "item", "event") if role in stage.columns]
+        for role in self.roles:
+            named = [schema for schema in stage.schemas if schema.table.has_header and role != "event"]
+            headings = list({getattr(schema, role).name for schema in named})
+            guests = self.options.guests if role == "user" else None
             files = None if stage.is_pipe else len(stage.schemas)
-            self.notes += number_ids(self.space, role, list(headings), guests, files)
+            self.notes += number_ids(self.space, role, headings, guests or [], files)
         self.rules = self._id_rules()
+        ids = ", ".join(f"{role}s.code AS {role}_code, {role}s.id AS {role}_id" for role in self.roles)
+        joins = " ".join(f"LEFT JOIN {role}s ON staged.{role} = {role}s.raw" for role in self.roles)
         self.space.run(
-            "CREATE OR REPLACE VIEW judged AS SELECT staged.rowid AS row, staged.*, u.code AS user_code, "
-            f"i.code AS item_code, u.id AS user_id, i.id AS item_id, {self._first_broken(0)} AS id_rule "
-            "FROM staged LEFT JOIN users u ON staged.user = u.raw LEFT JOIN items i ON staged.item = i.raw"
+            f"CREATE OR REPLACE VIEW judged AS SELECT staged.rowid AS row, staged.*, {ids}, "
+            f"{self._first_broken(0)} AS id_rule FROM staged {joins}"
         )
-        values, id_rules = {"user": "user_code", "item": "item_code"}, len(self.rules)
+        values, id_rules = {role: f"{role}_code" for role in self.roles}, len(self.rules)
         with stage.schemas[0].table.explaining():
             if "t" in stage.columns:
                 values["time"], self.options = stage.settle_times("FROM judged WHERE id_rule IS NULL")
@@ -179,12 +179,6 @@ class Judgement:
                     ]
             self.arrays = self._fetch(values, f"coalesce(id_rule, {self._first_broken(id_rules)}, 0)")
 
-    def ids(self, role: str) -> np.ndarray:
-        found = self.space.connection.execute(f"SELECT code, id FROM {role}s").fetchnumpy()
-        ids = np.empty(found["code"].max(initial=-1) + 1, object)
-        ids[found["code"]] = found["id"]
-        return ids
-
     def faults(self) -> Iterator[tuple[int, str]]:
         """The staged rows that are faults, each with what is wrong."""
         is_fault = np.array([False, *(bool(rule.complaint) for rule in self.rules)])
@@ -198,7 +192,7 @@ class Judgement:
         columns, notes, first = [], [], self.stage.schemas[0]
         for schema in self.stage.schemas:
             chosen = {"user": [schema.user], "item": [schema.item], "time": schema.time}
-            chosen |= {"order": schema.order} if schema.order else {}
+            chosen |= {role: fields for role in ("order", "event") if (fields := getattr(schema, role))}
             columns.append({role: " + ".join(one.name for one in chosen[role]) or None for role in chosen})
             if columns[-1] != columns[0]:
                 notes.append(f"{schema.table.label} has the columns {list(columns[-1].values())}")
@@ -215,19 +209,20 @@ class Judgement:
 
     def _id_rules(self) -> list[Rule]:
         rules = [
-            Rule("repeating the header", "u.is_heading AND i.is_heading"),
+            Rule("repeating the header", "users.is_heading AND items.is_heading"),
             Rule("with uneven lists", "uneven", "its lists differ in length"),
         ]
         for n, text in enumerate(self.options.where):
             complaint = f"{text!r} meets a value that is not a number or a date"
             rules.append(Rule(f"failing {text!r}", f"NOT meets{n}"))
             rules.append(Rule(f"unfit for {text!r}", f"meets{n} IS NULL", complaint))
-        rules += [Rule(NO_USER, "u.code IS NULL"), Rule("without an item", "i.code IS NULL")]
-        for text in ("i.id", "name") if "name" in self.stage.columns else ("i.id",):
+        rules += [Rule(NO_USER, "users.code IS NULL"), Rule("without an item", "items.code IS NULL")]
+        rules += [Rule("without an event type", "events.code IS NULL")] * ("event" in self.roles)
+        for text in ("items.id", "name") if "name" in self.stage.columns else ("items.id",):
             rules.append(Rule("of dropped items", among(text, self.options.drop_items)))
-        for role in ("user", "item"):
+        for role in self.roles:
             for n, problem in enumerate(ID_FAULTS.values()):
-                test, complaint = f"{role[0]}.fault = {n}", f"the {role} {{}} {problem}"
+                test, complaint = f"{role}s.fault = {n}", f"the {role} {{}} {problem}"
                 rules.append(Rule(f"with an unusable {role}", test, complaint, f"{role}_id"))
         return rules
 
@@ -243,7 +238,7 @@ class Judgement:
         for start in range(0, total or 1, step := max(FETCH_ROWS, total // 8)):
             rows = f"SELECT *, {inner} FROM judged WHERE row >= {start} AND row < {start + step}"
             query = f"SELECT row, ({rule})::SMALLINT AS rule, {outer} FROM ({rows})"
-            part = self.space.connection.execute(query).fetchnumpy()
+            part = self.space.arrays(query)
             places = part.pop("row")
             for name, column in part.items():
                 arrays.setdefault(name, np.empty(total, column.dtype))[places] = column

@@ -40,6 +40,7 @@ class Field:
     depth: int = 0
     partition: bool = False
     number: int = 0
+    floats: str = ""  # SQL for a typed list of floats, which is slow to get back from JSON
 
     @property
     def alias(self) -> str:
