@@ -1,8 +1,16 @@
 """Where a log's events came from, and what was left out on the way."""
 
+import hashlib
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Any
+
+
+def user_digest(user: str) -> str:
+    """What is kept of a deleted user: enough to know the id when it is met, but not to read it off."""
+    return hashlib.blake2s(
+        user.encode(errors="surrogatepass"), digest_size=16, person=b"nssr-jax"
+    ).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -10,6 +18,7 @@ class Reading:
     """How a source was understood. Its `rows` are the events plus all of `left_out`.
 
     `options` is plain JSON, for `read_log(later_export, like=options)`. A saved model keeps it.
+    `deleted` has the `user_digest` of each user whom a warm start must drop from the earlier model.
     """
 
     columns: dict[str, str | None]
@@ -17,6 +26,7 @@ class Reading:
     left_out: dict[str, int]
     notes: list[str]
     options: dict[str, Any] = field(default_factory=dict)
+    deleted: frozenset[str] = frozenset()
 
     def __add__(self, later: "Reading") -> "Reading":
         left_out = dict(Counter(self.left_out) + Counter(later.left_out))

@@ -9,6 +9,8 @@ from nssr_jax.reading.load import load_log
 from nssr_jax.reading.options import Column, ReadOptions
 from nssr_jax.reading.sources import open_tables
 from nssr_jax.reading.sql import workspace
+from nssr_jax.server.journal import has_journal
+from nssr_jax.server.journal_log import read_journal
 from nssr_jax.tables import printable
 
 
@@ -62,9 +64,13 @@ def read_log(
         progress: report `log.reading` to the logger `nssr_jax`.
     """
     given = {name: value for name, value in locals().items() if value is not None}
-    options = ReadOptions(**{name: given[name] for name in given.keys() - {"source", "progress"}})
-    with workspace() as space:
-        log = load_log(open_tables(source, options, space), options, space)
+    given = {name: given[name] for name in given.keys() - {"source", "progress"}}
+    if has_journal(source):
+        log = read_journal(source, given)
+    else:
+        options = ReadOptions(**given)
+        with workspace() as space:
+            log = load_log(open_tables(source, options, space), options, space)
     for line in log.reading.lines() if progress and log.reading else ():
         logging.getLogger("nssr_jax").info("%s", printable(line))
     return log

@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Bool, Int
 
 from nssr_jax.data.log import Log
+from nssr_jax.data.provenance import user_digest
 from nssr_jax.data.sequences import Sequences, stable_order
 from nssr_jax.models.base import Weights
 from nssr_jax.models.sequential import LearnedModel
@@ -19,12 +20,16 @@ def extended(log: Log, earlier: Recommender | None) -> Log:
     """The earlier model's events and the log's, with those in both counted once."""
     if earlier is None:
         return log
-    if (earlier.catalogue.index_of(log.item_ids) < 0).all() and (earlier.user_rows(log.user_ids) < 0).all():
+    rows = np.append(earlier.catalogue.index_of(log.item_ids), earlier.user_rows(log.user_ids))
+    if len(rows) and (rows < 0).all():
         raise ValueError("the model to start from knows none of this log's items or users")
     names = earlier.catalogue.names | log.item_names
     dropped = set((log.reading.options.get("drop_items") or ()) if log.reading else ())
     known = [item for item in earlier.item_ids if item not in dropped and names.get(item) not in dropped]
     past = _stored_log(earlier)
+    if log.reading and log.reading.deleted:
+        kept = np.array([user_digest(user) not in log.reading.deleted for user in past.user_ids], bool)
+        past = past.where(kept[past.histories.owners()]).compact()
     user_ids, item_ids = _union(log.user_ids, past.user_ids), _union(log.item_ids, np.array(known, object))
     past, new = (_renumbered(part, user_ids, item_ids) for part in (past, log))
     timed = new.times is not None and past.times is not None
