@@ -55,7 +55,7 @@ def read_log(
         drop_items: ids or names of items to leave out.
         guests: user ids that stand for nobody, besides `NULL` and the like.
         time_format: `strptime` formats, or iso, unix, days, seconds, milliseconds and so on.
-        offset_unit: what a number beside a date counts: hhmmss, hhmm, hours, seconds or milliseconds.
+        offset_unit: what a number beside a date counts: hhmmss, hhmm, hours, seconds, milliseconds and so on.
         day_first: whether 01/02/2024 is in February.
         list_separator: what parts several items in one cell; `""` if a cell is one item.
         line_per_user: whether a line is a user followed by their items.

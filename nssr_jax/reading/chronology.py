@@ -76,25 +76,29 @@ def _completed_date(table: Table, others: list[Field], times: list[Field], named
     clocks = called(others, f"{TIME_OF_DAY}|{OFFSET}", "clock", *NUMBERS)
     # A signed offset is a time zone.
     clocks = [field for field in clocks if not any(value[:1] in ("+", "-") for value in field.sample)]
-    clocks = clocks or [field for field in others if field.kind == "clock" and not called([field], DURATION)]
+    spans = [field for field in others if field.kind == "clock" and not called([field], DURATION)]
+    clocks = clocks or [field for field in spans if field.type != "INTERVAL"]
     parts = [called(others, f"(date|{EVENT}){part}") for part in DATE_PARTS]
     clock_parts = [part[0] for part in takewhile(bool, parts[3:])]
     if not times and all(parts[:3]):
         return [part[0] for part in parts[:3]] + clock_parts
     if len(days) == 1 and not called(days, ATTRIBUTE):
         (day,) = days
+        # Parquet keeps a duration as a plain number, which may be as large as a Unix time.
+        large = [one for one in called(others, f"{TIME_OF_DAY}|{OFFSET}", "stamp") if not _refines(one, day)]
+        finer = [field for field in finer if field not in large]
         if len(finer) == 1 and {*named} <= {day, *finer} and (len(named) == 2 or _refines(finer[0], day)):
             return finer
-        if {*(named or times)} <= {day, *clocks}:
+        if {*(named or times)} <= {day, *clocks, *large}:
             if len(clocks) == 1:
                 is_hour = clock_parts[:1] == clocks and clocks[0].kind in NUMBERS
                 return days + (clock_parts if is_hour else clocks)
             # A number like this counts from midnight, or else tells how long the event took.
             stem = re.sub("(date|day|dt)$", "", simplified(day.name))
-            if unclear := clocks or called(others, f"{TIME_UNIT}|{stem}time", *NUMBERS):
+            if unclear := clocks or large + spans + called(others, f"{TIME_UNIT}|{stem}time", *NUMBERS):
                 raise ValueError(
                     f"{table.label}: is {unclear[0].name!r} the time of day? If so, use --time-column "
-                    f"{day.name!r} --time-column {unclear[0].name!r} (time=); if not, only the first of these"
+                    f"{day.name!r} --time-column {unclear[0].name!r} (time=); if not, only one of these"
                 )
     if not times and counted_days and clocks:
         raise question(table, "order", counted_days + clocks)
@@ -119,7 +123,7 @@ def _refines(field: Field, day: Field) -> bool:
 
 
 def _date_numbers(value: str) -> list[int]:
-    if re.match(r"1\d{9}", value):
+    if re.match(r"[1-3]\d{9}", value):
         return sorted(time.gmtime(int(value[:10]))[:3])
     return sorted(map(int, re.findall(r"(?:19|20)\d\d|\d\d?", value)[:3]))
 

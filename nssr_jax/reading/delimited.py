@@ -19,6 +19,7 @@ SEPARATORS = ("::", "\t", ";", "|", ",", " ")
 UNIT_SEPARATOR = "\x1f"  # stands in for a separator of several characters
 HEADER_SEARCH_ROWS = 30
 QUOTE_ADVICE = "mend it, or use --no-quotes (quotes=False) if quotes are ordinary characters here"
+ESCAPED_QUOTE = re.compile(r'(?<!\\)((?:\\\\)*)\\"')
 BLANK_LINE = re.compile(r"\n[ \t]*(?=\n)")
 
 
@@ -72,6 +73,8 @@ def records(
     lines: Iterable[str], label: str, separator: str, quotes: bool, first_line: int = 1, strict: bool = False
 ) -> Iterator[Record]:
     """The rows of some lines, without the blank ones."""
+    if quotes:
+        lines = (_without_escapes(line, separator) for line in lines)
     if len(separator) > 1:
         lines = (line.replace(separator, UNIT_SEPARATOR) for line in lines)
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
@@ -90,6 +93,16 @@ def records(
             line = first_line + reader.line_num
     except csv.Error:
         raise ValueError(f"{label}, line {line}: a quote is not closed properly; {QUOTE_ADVICE}") from None
+
+
+def _without_escapes(line: str, separator: str) -> str:
+    """With a quote in quotes written `""`, if the line makes sense only with `\\"` for that."""
+    if '\\"' not in line:
+        return line
+    start, end = f'(?<![^{re.escape(separator)}])"', f'"(?![^{re.escape(separator)}\n])'
+    if '"' not in re.sub(f'{start}(?:[^"]|"")*+{end}', "", line):
+        return line
+    return re.sub(rf'{start}(?:[^"\\]|\\.)*+{end}', lambda field: ESCAPED_QUOTE.sub(r'\1""', field[0]), line)
 
 
 def guess_layout(lines: list[str], label: str, options: ReadOptions) -> Layout:
@@ -180,7 +193,7 @@ def delimited_table(path: Path, label: str, options: ReadOptions, space: Workspa
 
     def untidy(block: bytes) -> bool:
         padded = separator == " " and b"  " in b" " + block.replace(b"\n", b" ")
-        return padded or (b'"' in block and b'  "' in block)
+        return padded or (b'"' in block and (b'  "' in block or b'\\"' in block))
 
     if skip <= 1 and len(separator.encode()) <= 2 and (lines := clean_lines(path, options.encoding, untidy)):
         lines -= skip
@@ -188,7 +201,7 @@ def delimited_table(path: Path, label: str, options: ReadOptions, space: Workspa
         body = "".join(head.split("\n", skip)[skip:])
         file, skip, wide = space.new_file(), 0, separator
         separator = separator if len(separator.encode()) == 1 else UNIT_SEPARATOR
-        lines = _write_tidily(chain([body], text), file, wide, separator)
+        lines = _write_tidily(chain([body], text), file, wide, separator, layout.quotes)
 
     def reread(strict: bool = False) -> Iterator[Record]:
         """Slow, so only for when something must be explained."""
@@ -234,7 +247,7 @@ def _check(record: Record, layout: Layout, label: str, trust_quotes: bool) -> No
         raise ValueError(f"{label}, line {record.line}: {misfit}")
 
 
-def _write_tidily(text: Iterable[str], copy: Path, separator: str, new_separator: str) -> int:
+def _write_tidily(text: Iterable[str], copy: Path, separator: str, new_separator: str, quotes: bool) -> int:
     """Returns the number of lines that are not blank."""
     lines = 0
     with copy.open("w", encoding="utf-8", newline="") as out:
@@ -244,6 +257,8 @@ def _write_tidily(text: Iterable[str], copy: Path, separator: str, new_separator
                 chunk = re.sub(r'("[^"\n]*")| +(?=[ \n])|(?<=\n) +', r"\1", chunk)
             elif '  "' in chunk:
                 chunk = re.sub(f'(?<={re.escape(separator)}) +"', '"', chunk)
+            if quotes and '\\"' in chunk:
+                chunk = "\n".join(_without_escapes(line, separator) for line in chunk.split("\n"))
             lines += chunk.count("\n") - 1 - blanks
             out.write(chunk[1:].replace(separator, new_separator))
     return lines

@@ -41,6 +41,8 @@ class Follower:
     """
 
     def __init__(self, source: Any, options: ReadOptions) -> None:
+        if options.order:
+            raise ValueError("a pipe keeps the order of its lines: leave out --order-column, or read a file")
         self.reading: Reading | None = None
         self.lines_read = 0
         self._source, self._options, self._stopped, self._unnamed = source, options, False, NAMED_FAULTS
@@ -72,6 +74,8 @@ class Follower:
                             logging.getLogger("nssr_jax").info("waiting for more lines, since %s", error)
                     if settled:
                         self.lines_read = settled[0].skip
+                        for note in settled[1].table.notes:  # now, since a pipe may never end
+                            logging.getLogger("nssr_jax").info("%s", note)
                         lines = waiting[self.lines_read :] + lines
                 yield self._events(lines, *settled, space) if settled and lines else []
         if doubt and not settled:
@@ -136,9 +140,11 @@ def _settle(lines: list[str], options: ReadOptions, space: Workspace) -> tuple[L
         layout = layout._replace(sample=[list(map(as_text, cells)) for cells in rows.values()])
     cells = ", ".join(f"text[{n + 1}] AS s{n}" for n in range(len(layout.names)))
     schema = guess_schema(layout.table(LABEL, f"SELECT {cells} FROM batch"), replace(options, order=[]))
-    orders = called(schema.table.fields, f"{BASKET}|{POSITION}", *NUMBERS)
-    for name in options.order or options.like.get("order") or [field.name for field in orders]:
-        schema.table.notes.append(f"a pipe keeps the order of its lines, so {name!r} does not order them")
+    if options.order is None and not options.file_order:
+        for field in called(schema.table.fields, f"{BASKET}|{POSITION}", *NUMBERS):
+            schema.table.notes.append(
+                f"a pipe keeps the order of its lines: {field.name!r} does not order them"
+            )
     if not schema.time:
         return layout, schema
     stage = _staged(rows, schema._replace(conditions=[]), space)

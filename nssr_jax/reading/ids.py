@@ -1,10 +1,11 @@
 """Ids are text and stay as given, apart from placeholders and the marks that exports leave."""
 
 import uuid
+from collections.abc import Iterable
 
 import numpy as np
 
-from nssr_jax.reading.sql import Workspace, among, literal, trimmed
+from nssr_jax.reading.sql import Workspace, among, excerpt, literal, trimmed
 from nssr_jax.reading.table import Field
 
 MAX_ID = 1000
@@ -21,12 +22,11 @@ UNDECODED = (
     "is not in the encoding that the file was read with; "
     "name the right one with --encoding (encoding=), such as cp1252"
 )
-# What no id or name may be, and what to say of it.
-FAULTS = {
-    f"length(id) > {MAX_ID}": f"is over the limit of {MAX_ID:,} characters",
+TOO_LONG = f"is over the limit of {MAX_ID:,} characters"
+# What no id may be, and what to say of it.
+ID_FAULTS = {
+    f"length(id) > {MAX_ID}": TOO_LONG,
     "contains(id, '\ufffd')": UNDECODED,
-}
-ID_FAULTS = FAULTS | {
     r"contains(id, '+') AND regexp_full_match(id, '-?\d([.,]\d+)?[Ee]\+\d\d')": "is a long number that was "
     "rounded, as a float or by a spreadsheet, so different ids may have merged; export the column as text",
     r"""id[1] IN ('{', '[') AND regexp_full_match(id, '\{".*\}|\[[\d"].*,.*\]')""": "is an object or a list, "
@@ -38,6 +38,12 @@ def is_gap(cell: str) -> str:
     """SQL for whether a time or a number is missing. Databases write a missing date with the year 0 or 1."""
     listed = ", ".join(map(literal, GAPS))  # not IN, which costs a join even on rows that never reach it
     return f"({cell} IS NULL OR list_contains([{listed}], {cell}) OR {cell} LIKE '000_-%')"
+
+
+def check_texts(texts: Iterable[str], what: str) -> None:
+    for text in texts:
+        if len(text) > MAX_ID or "\ufffd" in text:
+            raise ValueError(f"{what} {excerpt(text)} {TOO_LONG if len(text) > MAX_ID else UNDECODED}")
 
 
 def id_sql(field: Field, value: str) -> str:

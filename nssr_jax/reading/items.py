@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,16 +11,17 @@ import numpy as np
 from nssr_jax.data.items import Items
 from nssr_jax.reading.columns import KEY, THINGS, VAGUE, called, usual_fields
 from nssr_jax.reading.ids import ID_FAULTS, NO_VALUE, UNDECODED, id_sql, ids_by_code, is_gap, number_ids
-from nssr_jax.reading.nested import flattened
+from nssr_jax.reading.nested import flattened, unwrapped_sql
 from nssr_jax.reading.options import Column, ReadOptions, several
 from nssr_jax.reading.sources import open_tables
-from nssr_jax.reading.sql import Workspace, aliased, excerpt, literal, trimmed, workspace
+from nssr_jax.reading.sql import BLANKS, Workspace, aliased, excerpt, literal, trimmed, workspace
 from nssr_jax.reading.table import Field, Table, is_called
-from nssr_jax.reading.times import decimal_sql
 
 NAMES = (f"({THINGS}|prod|display)?(name|title)", f"({THINGS})?(description|label)")
+USUAL_COLUMNS = ("title", "name", "description", "brand", "category", "categories", "genres", "price")
 # Leading zeros, or more digits than a float holds, make a code.
-NUMBER = r"[-+]?(0|[1-9]\d{0,14})?([.,]\d+)?([eE][-+]\d+)?"
+NUMBER = r"[-+]?(0|[1-9]\d{0,14}|[1-9]\d{0,2}([GROUP\x{a0}\x{202f}]\d{3})+)?([MARK]\d+)?([eE][-+]\d+)?"
+NO_NUMBER = "#[A-Z/0]+[!?]|-?(inf|Infinity)"
 NUMBER_LIST, TEXT_LIST = r"\[[-+\deE.,\s]*\]", r"""(?s)\[\s*(['"].*['"]|null\b.*|.*\bnull)\s*\]"""
 
 
@@ -46,28 +48,32 @@ def read_items(
     """
     likely = [name for name in [(like or {}).get("item")] if isinstance(name, str)]
     text: dict[str, Any] = {"encoding": encoding, "separator": separator, "header": header, "quotes": quotes}
-    options = ReadOptions(item=item, line_per_user=False, like={"item": [*likely, "id"]}, **text)
-    with workspace() as space:
+    # A header is known by naming two roles. Here a usual column stands in for the user.
+    options = ReadOptions(
+        item=item, line_per_user=False, like={"item": [*likely, "id"], "user": USUAL_COLUMNS}, **text
+    )
+    with workspace() as space, space.keeping_order():
         names, keys, label = dict[str, str](), list[str](), ""
         space.run("CREATE TABLE staged (item VARCHAR)")
         for table in open_tables(source, options, space):
             table, label = _with_objects_flattened(table), label or table.label
             key = table.find(item) if item else _id_field(table, likely)
-            kept = table.fields if columns is None else map(table.find, several(columns) or ())
+            titled = [field for field in table.fields if not _is_untitled(field, table)]
+            kept = titled if columns is None else map(table.find, several(columns) or ())
             _stage(table, key, [field for field in kept if field != key], names, space)
             keys += [key.name] * table.has_header
         notes = number_ids(space, "item", keys, [], max(len(keys), 1))
-        ids, rows = _ids(space, label)
+        listed = "SELECT raw FROM items WHERE NOT is_heading"
+        (unlisted,) = space.row(f"DELETE FROM staged WHERE item IS NULL OR item NOT IN ({listed})")
+        notes += [f"left out: {unlisted:,} rows without an item"] * bool(unlisted)
+        codes, ids = _codes(space, label), ids_by_code(space, "item")
         values = {name: _values(space, alias, f"{label}: {name!r}", notes) for name, alias in names.items()}
-        ids_of_rows = ids_by_code(space, "item")
-        (total,) = space.row("SELECT count(*) FROM staged")
-    notes += [f"left out: {total - len(rows):,} rows without an item"] * (total > len(rows))
-    last = np.zeros(len(ids_of_rows), int)
-    np.maximum.at(last, ids, rows)
-    earlier = rows != last[ids]
-    if differing := len(set(ids[earlier][_differ(values.values(), rows[earlier], last[ids[earlier]])])):
+    rows, last = np.arange(len(codes)), np.zeros(len(ids), int)
+    np.maximum.at(last, codes, rows)
+    earlier = rows != last[codes]
+    if differing := len(set(codes[earlier][_differ(values.values(), rows[earlier], last[codes[earlier]])])):
         notes.append(f"{differing:,} items are listed again with other values: the last row of each counts")
-    return Items(ids_of_rows[ids[~earlier]], {name: values[name][rows[~earlier]] for name in values}, notes)
+    return Items(ids[codes[~earlier]], {name: values[name][~earlier] for name in values}, notes)
 
 
 def name_column(items: Items) -> str | None:
@@ -87,6 +93,13 @@ def _with_objects_flattened(table: Table) -> Table:
         is_nested = any(re.match(r'[\[\s]*\{\s*"|\[\s*\[', cell) for cell in field.sample)
         fields += flattened(replace(table, fields=[field]), []).fields if is_nested else [field]
     return replace(table, fields=[replace(field, number=n) for n, field in enumerate(fields, 1)])
+
+
+def _is_untitled(field: Field, table: Table) -> bool:
+    """As a frame's saved index is, or what follows a trailing separator."""
+    return table.has_header and bool(
+        re.fullmatch(rf"{field.number}|Unnamed: \d+|__index_level_\d+__", field.name)
+    )
 
 
 def _id_field(table: Table, likely: list[str]) -> Field:
@@ -114,27 +127,22 @@ def _stage(table: Table, key: Field, fields: list[Field], names: dict[str, str],
         table.audit(*space.row(f"INSERT INTO staged BY NAME SELECT {aliased(cells)} FROM ({table.sql})"))
 
 
-def _ids(space: Workspace, label: str) -> tuple[np.ndarray, np.ndarray]:
-    """The codes of the staged rows that have an id, and those rows."""
+def _codes(space: Workspace, label: str) -> np.ndarray:
+    """Of each staged row's id."""
     for text, fault in space.rows("SELECT id, fault FROM items WHERE fault IS NOT NULL ORDER BY id LIMIT 1"):
         raise ValueError(f"{label}: the item {excerpt(text)} {list(ID_FAULTS.values())[fault]}")
-    joined = "FROM staged JOIN items ON item = raw WHERE NOT is_heading"
-    found = space.arrays(f"SELECT code, staged.rowid AS row {joined} ORDER BY row")
-    if not len(found["row"]):
+    codes = space.arrays("SELECT code FROM staged JOIN items ON item = raw ORDER BY staged.rowid")["code"]
+    if not len(codes):
         raise ValueError(f"{label} lists no items")
-    return found["code"], found["row"]
+    return codes
 
 
 def _values(space: Workspace, column: str, label: str, notes: list[str]) -> np.ndarray:
     """A staged column as vectors, or else numbers, or else text."""
     is_native = space.row(f"SELECT typeof({column}) FROM staged") == ("FLOAT[]",)
-    texts = f"(SELECT {trimmed(f'({column}::VARCHAR)')} AS t, item FROM staged)"
-    # A repeated header, or a row without an id, has no say in what a column holds.
-    listed = "item IN (SELECT raw FROM items WHERE NOT is_heading)"
-
-    def first(test: str) -> tuple:
-        return space.row(f"SELECT t FROM {texts} WHERE NOT {is_gap('t')} AND ({test}) AND {listed} LIMIT 1")
-
+    cell = trimmed(f"({column}::VARCHAR)")
+    texts = f"(SELECT if(prefix(t, '['), {unwrapped_sql('t')}, t) AS t FROM (SELECT {cell} AS t FROM staged))"
+    first = partial(_first, space, texts)
     are_numbers = f"regexp_full_match(t, {literal(NUMBER_LIST)})"
     entries = r"regexp_extract_all(t, '[^\[\],\s]+')"
     if is_native or (first("true") and not first(f"NOT {are_numbers}")):
@@ -146,13 +154,8 @@ def _values(space: Workspace, column: str, label: str, notes: list[str]) -> np.n
         if vectors is not None:
             return vectors
         notes += [f"{label} is kept as text, since its lists differ in length"] * bool(first("'.' IN t"))
-    number = f"CASE WHEN regexp_full_match(t, {literal(NUMBER)}) THEN "
-    number += f"coalesce(try_cast(t AS DOUBLE), ({decimal_sql('t')})::DOUBLE) END"
-    if not (word := first(f"{number} IS NULL")) and first("true"):
-        return space.arrays(f"SELECT coalesce({number}, 'NaN') AS n FROM {texts}")["n"]
-    (share,) = space.row(f"SELECT count({number}) / count(t) FROM (FROM {texts} LIMIT 10000)")
-    if word and share > 0.5 and not word[0].isdecimal():
-        notes.append(f"{label} is kept as text, since {excerpt(word[0])} is not a plain number")
+    if first("true") and (numbers := _numbers(space, texts, label, notes)) is not None:
+        return numbers
     parts = "coalesce(try(json_extract_string(t, '$[*]')), try_cast(t AS VARCHAR[]), [t])"
     text = (
         f"CASE WHEN list_contains([{', '.join(map(literal, NO_VALUE))}], t) THEN '' "
@@ -163,6 +166,38 @@ def _values(space: Workspace, column: str, label: str, notes: list[str]) -> np.n
     for undecoded in first("contains(t, '\ufffd')"):
         raise ValueError(f"{label} has {excerpt(undecoded)}, which {UNDECODED}")
     return space.arrays(f"SELECT coalesce({text}, '') AS t FROM {texts}")["t"]
+
+
+def _first(space: Workspace, texts: str, test: str) -> tuple:
+    return space.row(f"SELECT t FROM {texts} WHERE ({test}) AND NOT {is_gap('t')} LIMIT 1")
+
+
+def _numbers(space: Workspace, texts: str, label: str, notes: list[str]) -> np.ndarray | None:
+    """None unless all the texts `t` are numbers with one decimal mark, and at most one currency."""
+    (sign,) = space.row(
+        f"SELECT min(nullif(regexp_extract(t, '[$€£¥₹]'), '')) FROM (FROM {texts} LIMIT 1000)"
+    )
+    bare = f"trim(t, {literal(sign + BLANKS)})" if sign else "t"
+    readings = [
+        f"CASE WHEN regexp_full_match({bare}, '{NUMBER.replace('GROUP', group).replace('MARK', mark)}') "
+        f"THEN try_cast(translate({bare}, '{mark}{group}\u00a0\u202f', '.') AS DOUBLE) END"
+        for mark, group in (".,", ",.")
+    ]
+    words = {
+        one: _first(space, texts, f"{one} IS NULL AND NOT regexp_full_match(t, '{NO_NUMBER}')")
+        for one in readings
+    }
+    fitting = [one for one in readings if not words[one]]
+    ambiguous = _first(space, texts, "contains(t, ',')") if len(fitting) > 1 else ()
+    if fitting and not ambiguous:
+        return space.arrays(f"SELECT coalesce({fitting[0]}, 'NaN') AS n FROM {texts}")["n"]
+    shares = space.row(
+        f"SELECT {', '.join(f'count({one}) / count(t)' for one in readings)} FROM (FROM {texts} LIMIT 1000)"
+    )
+    (word,) = ambiguous or words[readings[shares[1] > shares[0]]]
+    if max(shares) > 0.5 and not word.isdecimal():
+        notes.append(f"{label} is kept as text, since {excerpt(word)} is not a plain number")
+    return None
 
 
 def _vectors(space: Workspace, lists: str) -> np.ndarray | None:

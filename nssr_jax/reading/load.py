@@ -10,10 +10,9 @@ from nssr_jax.data.log import SECOND, Log
 from nssr_jax.data.provenance import Reading
 from nssr_jax.data.sequences import stable_order
 from nssr_jax.reading.columns import SESSION, called
-from nssr_jax.reading.ids import GAPS, ids_by_code
-from nssr_jax.reading.names import commonest_names
+from nssr_jax.reading.ids import GAPS, check_texts, ids_by_code
 from nssr_jax.reading.options import ReadOptions
-from nssr_jax.reading.schema import Schema, guess_schema
+from nssr_jax.reading.schema import Schema, check_constant_id, guess_schema
 from nssr_jax.reading.sql import Workspace, excerpt, literal
 from nssr_jax.reading.staging import NO_TIME, NO_USER, Judgement, Stage
 from nssr_jax.reading.table import Table
@@ -32,8 +31,10 @@ def load_log(tables: Iterable[Table], options: ReadOptions, space: Workspace) ->
         raise ValueError(f"{stage.place(row)}: {complaint}")
     user_ids, item_ids, *types = (ids_by_code(space, role) for role in judged.roles)
     reading = judged.reading()
-    rows, notes = "FROM judged WHERE id_rule IS NULL", reading.notes + judged.notes + _offer(space, first)
-    names = commonest_names(space, rows, first.table.label) if first.names else {}
+    for role in [role for role, ids in (("user", user_ids), ("item", item_ids)) if len(ids) == 1]:
+        check_constant_id(first, role)
+    notes = reading.notes + judged.notes + _offer(space, first)
+    names = _commonest_names(space, first.table.label) if first.names else {}
     for item in sorted(set(options.drop_items).difference(item_ids) if options.drop_items else ()):
         if not (first.names and space.row(f"SELECT 1 FROM staged WHERE name = {literal(item)} LIMIT 1")):
             notes.append(f"there is no item {item!r} to drop")
@@ -47,6 +48,17 @@ def load_log(tables: Iterable[Table], options: ReadOptions, space: Workspace) ->
     log = _with_event_types(log, types[0], first) if types else log
     log = log.compact() if left_out else log
     return replace(log, item_names={item: names[item] for item in log.item_ids if item in names})
+
+
+def _commonest_names(space: Workspace, label: str) -> dict[str, str]:
+    counted = (
+        "SELECT item_id, name, count(*) AS n FROM judged WHERE id_rule IS NULL AND name <> '' GROUP BY ALL"
+    )
+    names = dict(
+        space.rows(f"SELECT item_id, first(name ORDER BY n DESC, name) FROM ({counted}) GROUP BY ALL")
+    )
+    check_texts(names.values(), f"{label}: the name")
+    return names
 
 
 def _offer(space: Workspace, schema: Schema) -> list[str]:

@@ -5,14 +5,18 @@ import re
 from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
+from itertools import pairwise
 from typing import Any
 
 from nssr_jax.reading.columns import HISTORY
 from nssr_jax.reading.sql import excerpt, literal
 from nssr_jax.reading.table import SAMPLE_ROWS, TIMES, Field, Table, is_called, value_kind
 
-MAX_KEYS, MAX_NESTING = 200, 6
+MAX_KEYS, MAX_NESTING, MAX_ENTRIES = 200, 6, 5000
 BRACKETS = r"(?s)^[\[{(](.*)[\]})]$"
+# As Python prints NumPy's numbers and arrays: np.int64(5), array([5, 6], dtype=int32).
+WRAPPED = r"\bnp\.\w+\(([^()]*)\)|^(?:array|tensor)\((\[[^()]*\])[^()]*\)$"
+PADDING = ("0", "-1", "0.0", "<pad>", "<PAD>", "[PAD]")
 LIST_SEPARATORS = ("|", ";", ",", "^", "->", ">", " ")
 
 
@@ -31,7 +35,7 @@ def flattened(table: Table, asked: list[str]) -> Table:
 
 def guess_list_separator(table: Table, user: Field, item: Field) -> str | None:
     """What parts several items in a cell of text, if the cells are lists."""
-    if item.depth or not (cells := list(filter(None, item.sample))):
+    if item.depth or not (cells := [re.sub(WRAPPED, r"\1\2", cell) for cell in item.sample if cell]):
         return None
     if any(len(re.findall(r"(:|\([^,()]+, )1\d{9}", cell)) > 1 for cell in cells):
         raise ValueError(
@@ -76,6 +80,19 @@ def with_split_lists(table: Table, user: Field, item: Field, separator: str) -> 
     return replace(table, fields=list(map(split, table.fields)))
 
 
+def check_entries(table: Table, item: Field, drop_items: list[str] | None) -> None:
+    """Refuse lists of items that were cut short, and ask about those that were filled up."""
+    if "..." in item.sample and not drop_items:
+        raise ValueError(f"{table.label}: lists in {item.name!r} are cut short by '...': export them as JSON")
+    runs = [entry for entry, following in pairwise(item.sample) if entry == following]
+    for pad in PADDING if drop_items is None else ():
+        if 2 * runs.count(pad) > len(runs):
+            raise ValueError(
+                f"{table.label}: does {pad!r} only pad the lists in {item.name!r}? If so, use "
+                f"--drop-item={pad!r} (drop_items=); if it is an item, --drop-item ''"
+            )
+
+
 def as_object(text: str) -> dict[str, Any] | None:
     with suppress(ValueError, RecursionError):
         fields = json.loads(text)
@@ -88,11 +105,19 @@ def as_text(value: Any) -> str:
     return "" if value is None else value if isinstance(value, str) else json.dumps(value)
 
 
+def unwrapped_sql(cell: str) -> str:
+    return (
+        f"(CASE WHEN '(' IN {cell} THEN regexp_replace({cell}, '{WRAPPED}', '\\1\\2', 'g') ELSE {cell} END)"
+    )
+
+
 def _split(cell: str, separator: str) -> list[str]:
-    return [part.strip(" '\"") for part in re.sub(BRACKETS, r"\1", cell).split(separator) if part.strip()]
+    entries = re.sub(BRACKETS, r"\1", re.sub(WRAPPED, r"\1\2", cell))
+    return [part.strip(" '\"") for part in entries.split(separator) if part.strip()]
 
 
 def _split_sql(cell: str, separator: str) -> str:
+    cell = unwrapped_sql(cell)
     pattern = literal(r"\s" if separator == " " else re.escape(separator))
     parts = f"regexp_split_to_array(regexp_replace({cell}, '{BRACKETS}', '\\1'), {pattern})"
     parts = f"[trim(part, ' ''\"') FOR part IN {parts} IF trim(part) <> '']"
@@ -107,7 +132,8 @@ def _leaves(field: Field, levels: int) -> list[Field]:
     if any(isinstance(value, list) for value in values) and not (field.depth and all(map(_is_tuple, values))):
         entries = [entry for value in values for entry in (value if isinstance(value, list) else [value])]
         step = f"CASE WHEN prefix({x}, '[') THEN try(json_extract_string({x}, '$[*]')) ELSE [{x}] END"
-        listed = replace(_mapped(field, step, entries[:SAMPLE_ROWS]), depth=field.depth + 1)
+        entries = entries[: SAMPLE_ROWS if any(map(_members, entries)) else MAX_ENTRIES]
+        listed = replace(_mapped(field, step, entries), depth=field.depth + 1)
         return _leaves(listed, levels - 1)
     objects = list(filter(None, map(_members, values)))
     if not objects or 2 * len(objects) < sum(map(bool, values)):

@@ -41,11 +41,10 @@ class ReadOptions:
         for name in INHERITED + (() if self.time or self.order else ("file_order",)):
             if getattr(self, name) is None:
                 setattr(self, name, self.like.get(name))
-        self.where, self.drop_items = several(self.where or ()), several(self.drop_items) or []
-        self.drop_items = [as_id(item) for item in self.drop_items]
-        self.guests, self.target_event = (
+        self.where = several(self.where or ())
+        self.drop_items, self.guests, self.target_event = (
             None if ids is None else list(map(as_id, ids))
-            for ids in map(several, (self.guests, self.target_event))
+            for ids in map(several, (self.drop_items, self.guests, self.target_event))
         )
         self.time, self.order, self.time_format = map(several, (self.time, self.order, self.time_format))
 

@@ -7,6 +7,7 @@ from nssr_jax.data.conditions import Condition, parse_condition
 from nssr_jax.reading.chronology import guess_order, guess_time
 from nssr_jax.reading.columns import (
     HISTORY,
+    KEY,
     VAGUE,
     called,
     likely_event_types,
@@ -14,7 +15,7 @@ from nssr_jax.reading.columns import (
     question,
     usual_fields,
 )
-from nssr_jax.reading.nested import flattened, guess_list_separator, with_split_lists
+from nssr_jax.reading.nested import check_entries, flattened, guess_list_separator, with_split_lists
 from nssr_jax.reading.options import ReadOptions, several
 from nssr_jax.reading.sql import aliased
 from nssr_jax.reading.table import Field, Table
@@ -98,7 +99,9 @@ def guess_schema(table: Table, options: ReadOptions) -> Schema:
     if separator and not item.depth:
         table = with_split_lists(table, user, item, separator)
         item = table.find(item.number)
-    if not item.depth and not _chosen(table, "item", options):
+    if item.depth:
+        check_entries(table, item, options.drop_items)
+    elif not _chosen(table, "item", options):
         # `items` may be how many there were, and the item in a user's only row may just end their history.
         lists = [field for field in called(table.fields, HISTORY) if field.depth and not user.repeats]
         if lists or called([item], HISTORY):
@@ -120,6 +123,24 @@ def guess_schema(table: Table, options: ReadOptions) -> Schema:
     names = _chosen(table, "names", options) or []
     options = replace(options, list_separator=separator)
     return Schema(table, user, item, time, order, names, event or [], offered, tested, options)
+
+
+def check_constant_id(schema: Schema, role: str) -> None:
+    """Ask about a user or item that is the same in all rows, if its name may mean the shop or a line."""
+    table, field = schema.table, getattr(schema, role)
+    used = [
+        schema.user,
+        schema.item,
+        *schema.time,
+        *schema.order,
+        *schema.names,
+        *schema.event,
+        *schema.offered,
+    ]
+    rivals = [one for one in table.fields if one not in used and len(set(one.sample)) > 1]
+    is_doubtful = called([field], f"({VAGUE}){KEY}?|item(no|number)") and len(set(field.sample)) == 1
+    if rivals and is_doubtful and not _chosen(table, role, schema.options):
+        raise ValueError(f"{question(table, role, [*rivals, field])}; {field.name!r} never changes")
 
 
 def _chosen(table: Table, role: str, options: ReadOptions) -> list[Field] | None:

@@ -80,8 +80,10 @@ def _partition_fields(table: Table, file: File) -> list[Field]:
 
 
 def _frame_table(frame: Any, space: Workspace) -> Table:
-    if type(getattr(frame, "index", None)).__name__ == "DatetimeIndex":  # DuckDB ignores an index
-        frame = frame.assign(index_time=frame.index)
+    index = getattr(frame, "index", None)  # which DuckDB ignores
+    name = getattr(index, "name", None) or "index_time" * (type(index).__name__ == "DatetimeIndex")
+    if name and name not in frame:
+        frame = frame.assign(**{str(name): index})
     try:
         space.connection.register("frame", frame)
     except duckdb.Error:
@@ -157,7 +159,7 @@ def _json_table(file: File, is_array: bool, options: ReadOptions, space: Workspa
     with path.open(encoding="utf-8") as text:
         by_line = re.match(r"\s*\{.*\}\s*\n\s*\S", text.read(MAX_LINE))
     if not is_array and not by_line and (found := _wrapped(path.read_text("utf-8"), file.label, options)):
-        is_array, notes = True, [f"read the list under {found[0]}"]
+        is_array, notes = True, [f"read the rows {found[0]}"]
         (path := space.new_file()).write_text(json.dumps(found[1]))
 
     def lines() -> Iterator[tuple[int, str]]:
@@ -183,10 +185,22 @@ def _json_table(file: File, is_array: bool, options: ReadOptions, space: Workspa
 
 
 def _wrapped(text: str, label: str, options: ReadOptions) -> tuple[str, list[Any]] | None:
-    """The key and the rows of a document such as `{"data": [...]}`, unless it is itself one user's row."""
+    """Where the rows of a document such as `{"data": [...]}` are, and those; None if it is itself a row."""
     document = as_object(text) or {}
     if len(document) > 1 and all(has_digit(key) and isinstance(one, list) for key, one in document.items()):
-        return "each user", [{"user": user, "items": items} for user, items in document.items()]
+        return "of each user", [{"user": user, "items": items} for user, items in document.items()]
+    if len(document) > 1 and all(one and isinstance(one, dict) for one in document.values()):
+        # As pandas writes a frame by default, or by its index.
+        index = list(next(iter(document.values())))
+        if not all(map(has_digit, document)) and all(map(has_digit, index)):
+            return "across its columns", [{name: document[name].get(n) for name in document} for n in index]
+        if all(map(has_digit, document)):
+            return "under its keys", [{"index": key} | row for key, row in document.items()]
+    match document:
+        case {"columns": [str(), *_] as names, "data": list(rows)} if all(isinstance(r, list) for r in rows):
+            if any(len(row) != len(names) for row in rows):
+                raise ValueError(f"{label} has rows that do not fit its {len(names)} columns")
+            return "under 'data'", [dict(zip(map(str, names), row, strict=True)) for row in rows]
     pending, lists = list(document.items()), {}
     for key, value in pending:
         if isinstance(value, dict):
@@ -199,4 +213,4 @@ def _wrapped(text: str, label: str, options: ReadOptions) -> tuple[str, list[Any
     best = [key for key in lists if merits[key] == max(merits.values())]
     if len(best) > 1:
         raise ValueError(f"{label} has several lists of rows, {best[:9]}: keep only one in the file")
-    return (repr(best[0]), lists[best[0]]) if best else None
+    return (f"under {best[0]!r}", lists[best[0]]) if best else None

@@ -63,6 +63,13 @@ class Workspace:
     def arrays(self, query: str) -> dict[str, np.ndarray]:
         return self.connection.execute(query).fetchnumpy()  # type: ignore[return-value]
 
+    @contextmanager
+    def keeping_order(self) -> Iterator[None]:
+        """The optimiser would turn a long IN list into a join, and joins lose the order of the rows."""
+        self.run("SET disabled_optimizers = 'in_clause'")
+        yield
+        self.run("RESET disabled_optimizers")
+
     def new_file(self) -> Path:
         return self.folder / f"source{next(self._numbers)}"
 

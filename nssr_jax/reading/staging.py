@@ -48,10 +48,8 @@ class Stage:
             if self.schemas and columns != self.columns:
                 raise ValueError(f"{table.label} has other time columns than {self.schemas[0].table.label}")
             into = "INSERT INTO staged" if self.schemas else "CREATE OR REPLACE TABLE staged AS"
-            # The optimiser would turn a long IN list into a join, and joins lose the order of the rows.
-            self.space.run("SET disabled_optimizers = 'in_clause'")
-            (count,) = self.space.row(f"{into} {query}")
-            self.space.run("RESET disabled_optimizers")
+            with self.space.keeping_order():
+                (count,) = self.space.row(f"{into} {query}")
             table.audit(self.space.row(f"SELECT count(*) FROM ({table.sql})")[0] if schema.depth else count)
         self.schemas.append(schema)
         self._starts.append(self.rows)
@@ -107,7 +105,7 @@ class Stage:
         """The moment, where a quick format reads it, and the cells that hold the time."""
         (first, *rest), cells = schema.time, {"moment": "moment"}
         text, quick = first.text(first.alias), times.quick_format(first.sample, schema.options)
-        if len(rest) == 1 and rest[0].kind in NUMBERS:
+        if len(rest) == 1 and rest[0].kind in (*NUMBERS, "stamp"):
             cells["x"] = f"try_cast({rest.pop().cell} AS DOUBLE)"
         if rest:  # a date may be stored as its midnight
             date = f"regexp_replace({first.cell}, '[ T]00:00:00(\\.0+)?$', '')"
@@ -166,9 +164,11 @@ class Judgement:
         with stage.schemas[0].table.explaining():
             if "t" in stage.columns:
                 values["time"], self.options = stage.settle_times("FROM judged WHERE id_rule IS NULL")
-                no_offset = "x IS NULL" if "x" in stage.columns else "false"
+                no_offset, spelled = (
+                    ("x IS NULL", "coalesce(t, x::TEXT)") if "x" in stage.columns else ("false", "t")
+                )
                 self.rules.append(Rule(NO_TIME, f"moment IS NULL AND {is_gap('t')} OR {no_offset}"))
-                self.rules.append(Rule("with an unreadable time", "time_value IS NULL", UNREADABLE, "t"))
+                self.rules.append(Rule("with an unreadable time", "time_value IS NULL", UNREADABLE, spelled))
             for name in (name for name in stage.columns if name.startswith("order")):
                 digits = f"regexp_extract({name}, '^\\D*(\\d+)$', 1)"  # as in #1001
                 values[name] = f"coalesce(try_cast({name} AS DOUBLE), try_cast({digits} AS DOUBLE))"
@@ -219,7 +219,7 @@ class Judgement:
         rules += [Rule(NO_USER, "users.code IS NULL"), Rule("without an item", "items.code IS NULL")]
         rules += [Rule("without an event type", "events.code IS NULL")] * ("event" in self.roles)
         for text in ("items.id", "name") if "name" in self.stage.columns else ("items.id",):
-            rules.append(Rule("of dropped items", among(text, self.options.drop_items)))
+            rules.append(Rule("of dropped items", among(text, self.options.drop_items or ())))
         for role in self.roles:
             for n, problem in enumerate(ID_FAULTS.values()):
                 test, complaint = f"{role}s.fault = {n}", f"the {role} {{}} {problem}"

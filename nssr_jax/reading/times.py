@@ -17,7 +17,9 @@ OFFSETS = {
     "hhmm": "floor(x / 100) * 3600 + x % 100 * 60",
     "hours": "x * 3600",
     "seconds": "x",
-    "milliseconds": "x / 1000",
+    "milliseconds": "x / 1e3",
+    "microseconds": "x / 1e6",
+    "nanoseconds": "x / 1e9",
 }
 MONTHS = "january february march april may june july august september october november december"
 WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"
@@ -129,7 +131,8 @@ def guess_offset_unit(space: Workspace, name: str) -> str:
     largest, are_clocks = space.row(f"SELECT coalesce(max(x), 0), {is_clock} FROM staged")
     clocks = {"hours": 24} | ({"hhmm": 2400, "hhmmss": 240_000} if are_clocks else {})
     limits = ({} if is_called(name, ".*(offset|sec).*") else clocks) | {"seconds": 86_401}
-    return next((unit for unit, limit in limits.items() if largest < limit), "milliseconds")
+    limits |= {"milliseconds": 2 * 10**8, "microseconds": 2 * 10**11}
+    return next((unit for unit, limit in limits.items() if largest < limit), "nanoseconds")
 
 
 def remembered(options: ReadOptions, formats: list[str], offset_unit: str | None) -> ReadOptions:

@@ -49,6 +49,13 @@ def test_ids_are_a_logs_and_the_last_row_counts(write):
     )
 
 
+def test_rows_stay_together_through_parallel_reading(write):
+    numbers = np.arange(300_000) * 7919 % 300_007
+    items = nj.read_items(write("id,title,price,v\n" + "".join(f"{n},t{n},{n},[{n} 1]\n" for n in numbers)))
+    assert items.ids.tolist() == [title[1:] for title in items.columns["title"]] == list(map(str, numbers))
+    assert (items.columns["price"] == numbers).all() and (items.columns["v"][:, 0] == numbers).all()
+
+
 def test_objects_become_columns(write):
     rows = [
         {"id": n, "about": {"colour": "red"}, "path": [["a", "b"], ["c"]], "ids": [1] * n} for n in (1, 2)
@@ -66,8 +73,35 @@ def test_lists_in_a_column_do_not_hide_the_separator(write):
     assert len(items) == 20 and name_column(items) is None
 
 
-def test_a_column_of_mostly_numbers_says_why_it_is_text(write):
-    assert "'1,299' is not" in nj.read_items(write("item;price\na;5\nb;6,5\nc;1,299\n")).notes[0]
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        ("1.500 2 #DIV/0!", [1.5, 2, np.nan]),
+        ("$1,299 $0.50 -", [1299, 0.5, np.nan]),
+        ("1.299€ 0,5€ 1\u00a0000", [1299, 0.5, 1000]),
+        ("1,299 5 6", None),
+        ("$5 $6 €7", None),
+        ("5 6 few", None),
+    ],
+)
+def test_numbers_are_read_by_their_whole_column_or_a_note_says_why_not(write, cells, numbers):
+    items = nj.read_items(
+        write("item;price\n" + "".join(f"a{n};{c}\n" for n, c in enumerate(cells.split(" "))))
+    )
+    np.testing.assert_array_equal(items.columns["price"], numbers or cells.split(" "))
+    assert ("kept as text" in str(items.notes)) == (numbers is None)
+
+
+def test_an_index_holds_ids_or_nothing(write):
+    by_sku = FRAME.set_index("sku")
+    above = ",About,,Money,,,\n" + FRAME.to_csv().replace("\n", ",\n")
+    for source in (
+        by_sku,
+        write(by_sku.to_json(orient="index").replace('"x"', '"x1"'), "json"),
+        write(above),
+    ):
+        items = nj.read_items(source)
+        assert items.ids[:2].tolist() == ["007", "7"] and list(items.columns) == list(by_sku.columns)
 
 
 @pytest.mark.parametrize(

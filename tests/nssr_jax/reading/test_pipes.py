@@ -58,6 +58,11 @@ CASES = {
         [("u", "5", None), ("u", "6", None), ("u", "7", None), ("v", "6", None), ("v", "7", None)],
         {},
     ),
+    "backslashes": (
+        'user,item\nu,"5\\" nail"\n\\N,"a\\"b"\n',
+        [("u", '5" nail', None)],
+        {"without a user": 1},
+    ),
     "no header": ("u a\nu b c\nv a\n", [("u", "a", None), ("v", "a", None)], {"that are malformed": 1}),
 }
 
@@ -79,11 +84,15 @@ def test_the_first_few_bad_lines_are_named():
     assert sum(follower.reading.left_out.values()) == 18
 
 
-@pytest.mark.parametrize(("column", "options"), [("position", {}), ("n", {"order": "n"})])
-def test_an_unused_order_is_pointed_out(column, options):
-    events, follower = follow(f"user,item,{column}\nu,b,2\nu,a,1\n", 1, **options)
+def test_an_order_is_refused_or_pointed_out_at_once(caplog):
+    caplog.set_level("INFO", "nssr_jax")
+    text = "user,item,position\nu,b,2\nu,a,1\n"
+    with pytest.raises(ValueError, match=r"order of its lines.*--order-column"):
+        follow(text, 1, order="position")
+    assert not follow(text, 1, order="")[1].reading.notes[:-1] and not caplog.text
+    events, follower = follow(text, 1)
     assert [event[1] for event in events] == ["b", "a"]
-    assert f"{column!r} does not order them" in str(follower.reading)
+    assert all("'position' does not order them" in said for said in (str(follower.reading), caplog.text))
 
 
 def test_a_schema_that_never_settles_is_asked_for(monkeypatch):

@@ -92,6 +92,11 @@ def test_floats_in_one_file_match_integers_in_another(tmp_path, read):
     assert as_dict(nj.read_log(tmp_path / "parts")) == {"10": ["a", "b"]}
 
 
+def test_a_quote_is_the_same_after_a_backslash_or_doubled(read):
+    content = "user,item\n" + 'u,"5"" nail"\n' * 300 + 'v,"5\\" nail"\n'
+    assert read(content).item_ids.tolist() == ['5" nail']
+
+
 def test_null_is_a_name_among_names(read):
     assert as_dict(read("user,item\nNA,a\nbob,None\n")) == {"NA": ["a"], "bob": ["None"]}
 
