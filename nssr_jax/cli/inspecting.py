@@ -1,7 +1,6 @@
 """`nssr inspect`."""
 
 import json
-from dataclasses import asdict
 
 from nssr_jax.cli.input import Input, described, event_counts, item_coverage
 from nssr_jax.cli.options import AsJson, Source, grouped
@@ -9,6 +8,7 @@ from nssr_jax.cli.output import seen_rule, show
 from nssr_jax.tables import format_table, printable
 
 TOP_ITEMS, TOP_USERS = 15, 5
+READING = ("columns", "rows", "left_out", "notes", "options")
 
 
 @grouped
@@ -38,6 +38,7 @@ def inspect(source: Source, reading: Input, as_json: AsJson = False) -> None:
     facts |= {"tie_share": tie_share, "repeat_share": log.repeat_share, "exclude_seen": log.excludes_seen}
     facts |= {"event_types": event_counts(log)} if log.event_types else {}
     facts |= {"item_table": item_coverage(log)} if log.items else {}
+    facts |= {name: getattr(log.reading, name) for name in READING} if log.reading else {}
     schema = {
         name: value for name, value in (log.reading.options if log.reading else {}).items() if value != []
     }
@@ -58,7 +59,7 @@ def inspect(source: Source, reading: Input, as_json: AsJson = False) -> None:
     ]
     show(
         as_json,
-        facts | (asdict(log.reading) if log.reading else {}) | {"top_items": top, "top_users": largest},
+        facts | {"top_items": top, "top_users": largest},
         *map(printable, lines),
         "top items (--drop-item leaves one out):",
         format_table(top, {"item": "", "name": "", "events": ","}),

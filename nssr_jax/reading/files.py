@@ -150,6 +150,7 @@ def clean_lines(path: Path, encoding: str | None, untidy: Callable[[bytes], bool
             if (
                 (indented and not all(map(bytes.strip, block.splitlines())))
                 or (b"\r" in block and np.count_nonzero(data == 13)) != len(ends) * (len(end) - 1)
+                or (len(end) > 1 and (data[ends - 1] != 13).any())
                 or not (block.isascii() or "\ufffd" not in block.decode(errors="replace"))
                 or untidy(block)
             ):

@@ -21,6 +21,7 @@ NAMES = (f"({THINGS}|prod|display)?(name|title)", f"({THINGS})?(description|labe
 USUAL_COLUMNS = ("title", "name", "description", "brand", "category", "categories", "genres", "price")
 # Leading zeros, or more digits than a float holds, make a code.
 NUMBER = r"[-+]?(0|[1-9]\d{0,14}|[1-9]\d{0,2}([GROUP\x{a0}\x{202f}]\d{3})+)?([MARK]\d+)?([eE][-+]\d+)?"
+DECIMAL = re.compile(r"\W?\d+([.,])\d\d?\s?\W?")
 NO_NUMBER = "#[A-Z/0]+[!?]|-?(inf|Infinity)"
 NUMBER_LIST, TEXT_LIST = r"\[[-+\deE.,\s]*\]", r"""(?s)\[\s*(['"].*['"]|null\b.*|.*\bnull)\s*\]"""
 
@@ -53,7 +54,7 @@ def read_items(
         item=item, line_per_user=False, like={"item": [*likely, "id"], "user": USUAL_COLUMNS}, **text
     )
     with workspace() as space, space.keeping_order():
-        names, keys, label = dict[str, str](), list[str](), ""
+        names, keys, marks, label = dict[str, str](), list[str](), set[str](), ""
         space.run("CREATE TABLE staged (item VARCHAR)")
         for table in open_tables(source, options, space):
             table, label = _with_objects_flattened(table), label or table.label
@@ -62,12 +63,15 @@ def read_items(
             kept = titled if columns is None else map(table.find, several(columns) or ())
             _stage(table, key, [field for field in kept if field != key], names, space)
             keys += [key.name] * table.has_header
+            marks |= {found[1] for one in titled for found in map(DECIMAL.fullmatch, one.sample) if found}
         notes = number_ids(space, "item", keys, [], max(len(keys), 1))
         listed = "SELECT raw FROM items WHERE NOT is_heading"
         (unlisted,) = space.row(f"DELETE FROM staged WHERE item IS NULL OR item NOT IN ({listed})")
         notes += [f"left out: {unlisted:,} rows without an item"] * bool(unlisted)
         codes, ids = _codes(space, label), ids_by_code(space, "item")
-        values = {name: _values(space, alias, f"{label}: {name!r}", notes) for name, alias in names.items()}
+        values = {
+            name: _values(space, alias, f"{label}: {name!r}", marks, notes) for name, alias in names.items()
+        }
     rows, last = np.arange(len(codes)), np.zeros(len(ids), int)
     np.maximum.at(last, codes, rows)
     earlier = rows != last[codes]
@@ -137,7 +141,7 @@ def _codes(space: Workspace, label: str) -> np.ndarray:
     return codes
 
 
-def _values(space: Workspace, column: str, label: str, notes: list[str]) -> np.ndarray:
+def _values(space: Workspace, column: str, label: str, marks: set[str], notes: list[str]) -> np.ndarray:
     """A staged column as vectors, or else numbers, or else text."""
     is_native = space.row(f"SELECT typeof({column}) FROM staged") == ("FLOAT[]",)
     cell = trimmed(f"({column}::VARCHAR)")
@@ -154,7 +158,7 @@ def _values(space: Workspace, column: str, label: str, notes: list[str]) -> np.n
         if vectors is not None:
             return vectors
         notes += [f"{label} is kept as text, since its lists differ in length"] * bool(first("'.' IN t"))
-    if first("true") and (numbers := _numbers(space, texts, label, notes)) is not None:
+    if first("true") and (numbers := _numbers(space, texts, label, marks, notes)) is not None:
         return numbers
     parts = "coalesce(try(json_extract_string(t, '$[*]')), try_cast(t AS VARCHAR[]), [t])"
     text = (
@@ -172,8 +176,13 @@ def _first(space: Workspace, texts: str, test: str) -> tuple:
     return space.row(f"SELECT t FROM {texts} WHERE ({test}) AND NOT {is_gap('t')} LIMIT 1")
 
 
-def _numbers(space: Workspace, texts: str, label: str, notes: list[str]) -> np.ndarray | None:
-    """None unless all the texts `t` are numbers with one decimal mark, and at most one currency."""
+def _numbers(
+    space: Workspace, texts: str, label: str, marks: set[str], notes: list[str]
+) -> np.ndarray | None:
+    """None unless all the texts `t` are numbers with one decimal mark, and at most one currency.
+
+    `marks` are the decimal marks seen in the table, which tell what 1,299 or 1.299 is.
+    """
     (sign,) = space.row(
         f"SELECT min(nullif(regexp_extract(t, '[$€£¥₹]'), '')) FROM (FROM {texts} LIMIT 1000)"
     )
@@ -181,14 +190,14 @@ def _numbers(space: Workspace, texts: str, label: str, notes: list[str]) -> np.n
     readings = [
         f"CASE WHEN regexp_full_match({bare}, '{NUMBER.replace('GROUP', group).replace('MARK', mark)}') "
         f"THEN try_cast(translate({bare}, '{mark}{group}\u00a0\u202f', '.') AS DOUBLE) END"
-        for mark, group in (".,", ",.")
+        for mark, group in ((",.", ".,") if marks == {","} else (".,", ",."))
     ]
     words = {
         one: _first(space, texts, f"{one} IS NULL AND NOT regexp_full_match(t, '{NO_NUMBER}')")
         for one in readings
     }
     fitting = [one for one in readings if not words[one]]
-    ambiguous = _first(space, texts, "contains(t, ',')") if len(fitting) > 1 else ()
+    ambiguous = _first(space, texts, "contains(t, ',')") if len(fitting) > 1 and len(marks) != 1 else ()
     if fitting and not ambiguous:
         return space.arrays(f"SELECT coalesce({fitting[0]}, 'NaN') AS n FROM {texts}")["n"]
     shares = space.row(

@@ -92,6 +92,11 @@ def test_numbers_are_read_by_their_whole_column_or_a_note_says_why_not(write, ce
     assert ("kept as text" in str(items.notes)) == (numbers is None)
 
 
+@pytest.mark.parametrize("row", ["a;0.5;1,200", "a;0,5;1.200"])
+def test_another_column_tells_the_decimal_mark(write, row):
+    assert nj.read_items(write(f"item;price;stock\n{row}\n")).columns["stock"].tolist() == [1200]
+
+
 def test_an_index_holds_ids_or_nothing(write):
     by_sku = FRAME.set_index("sku")
     above = ",About,,Money,,,\n" + FRAME.to_csv().replace("\n", ",\n")

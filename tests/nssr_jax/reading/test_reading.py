@@ -40,6 +40,7 @@ SAME_LOG = {
     "utf-16be": ("\ufeff" + CLEAN).encode("utf-16-be"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "mixed ends": CLEAN.replace("\n", "\r\n", 2).replace("2\n", "2\r", 1),
+    "as many of each end": CLEAN.replace("\n", "\r\n").replace("\r", "", 1).replace("\r", "\r\r", 1),
     "padded": lines(' {} ,  "{}" ,\u00a0{} ', "user , item , time"),
     "quoted": lines('"{}","{}","{}"', '"user","item","time"'),
     "blank lines": "\n" + lines("{},{},{}", "user,item,time", "\n \n\n"),
