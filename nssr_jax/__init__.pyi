@@ -1,13 +1,14 @@
 from . import losses as losses
 from .data.batch import Batch as Batch
 from .data.demo import demo_log as demo_log
+from .data.holdout import Holdout as Holdout
 from .data.items import Items as Items
 from .data.log import Log as Log
 from .data.sequences import Histories as Histories
-from .data.splits import Holdout as Holdout
 from .data.splits import Split as Split
 from .data.splits import last_basket as last_basket
 from .data.splits import leave_one_out as leave_one_out
+from .data.splits import session_split as session_split
 from .data.splits import temporal_split as temporal_split
 from .evaluation.comparison import BASELINES as BASELINES
 from .evaluation.comparison import RIVALS as RIVALS

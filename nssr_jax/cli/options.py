@@ -36,6 +36,10 @@ class Settings:
     dtype: Annotated[str | None, Option(help="Of activations: float32 or bfloat16.")] = None
     predict: Annotated[str | None, Option(help="The next event, the next basket, or both baskets.")] = None
     own_items: Annotated[str | None, Option(help="Best's term for them: ignored, seen or counted.")] = None
+    item_features: Annotated[
+        bool | None, Option("--item-features/--no-item-features", help="Learn from items' table or names.")
+    ] = None
+    gaps: Annotated[bool | None, Option("--gaps/--no-gaps", help="Read the time between past events.")] = None
     positions: Annotated[bool | None, Option("--positions/--no-positions", help="Position embeddings.")] = (
         None
     )

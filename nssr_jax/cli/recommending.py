@@ -15,6 +15,9 @@ from nssr_jax.tables import format_table
 def recommend(
     folder: Annotated[Path, Argument(metavar="DIR", help="A model's folder.")],
     history: Annotated[list[str] | None, Option(help="An item. Repeat it, from oldest to latest.")] = None,
+    types: Annotated[
+        list[str] | None, Option("--history-type", help="The type of each --history event, in order.")
+    ] = None,
     user: Annotated[str | None, Option(help="A user of the training log.")] = None,
     similar_to: Annotated[str | None, Option(help="An item to find the like of.")] = None,
     all_users: Annotated[bool, Option("--all-users", help="Write every user's list to --out.")] = False,
@@ -30,8 +33,15 @@ def recommend(
     max_repeats: Annotated[
         int | None, Option(min=0, help="At most this many of the user's own items.")
     ] = None,
+    items: Annotated[
+        str | None, Option("--items", metavar="FILE", help="A table of items. New ones become recommendable.")
+    ] = None,
+    items_id: Annotated[str | None, Option(help="That table's column of ids.")] = None,
+    where: Annotated[
+        list[str] | None, Option("--item-where", help="Only items such as 'brand = Acme'. Repeatable.")
+    ] = None,
     names: Annotated[Path | None, Option(help="A table of item ids and names.")] = None,
-    encoding: Annotated[str | None, Option(help="Of those three files, if not UTF-8 or UTF-16.")] = None,
+    encoding: Annotated[str | None, Option(help="Of these files, if not UTF-8 or UTF-16.")] = None,
     exclude_seen: ExcludeSeen = None,
     explain: Annotated[bool, Option("--explain", help="Name the past items and parts behind each.")] = False,
     as_json: AsJson = False,
@@ -45,15 +55,29 @@ def recommend(
         raise ValueError("--all-users and --out go together")
     if explain and (all_users or similar_to is not None):
         raise ValueError("--explain goes with --history or --user")
+    if types and not history:
+        raise ValueError("--history-type goes with --history")
     nj.use_compilation_cache()
     fitted = nj.load(folder)
+    if items is not None:
+        table = nj.read_items(items, item=items_id, encoding=encoding, like=fitted.reading)
+        known, fitted = len(fitted.item_ids), fitted.with_items(table)
+        say(
+            *table.notes,
+            f"item table: {len(table):,} items; {len(fitted.item_ids) - known:,} joined the model",
+        )
     labels = fitted.catalogue.names | ({} if names is None else nj.read_names(names, encoding=encoding))
     fitted = replace(fitted, catalogue=replace(fitted.catalogue, names=labels))
     allowed, denied = _listed(allow, allow_file, encoding), _listed(deny, deny_file, encoding)
     for option, ids in (("allow", allowed or []), ("deny", denied or [])):
         if unknown := [item for item in ids if not fitted.catalogue.find([item])]:
             say(f"{len(unknown):,} item(s) to {option} are unknown to the model, such as {unknown[0]!r}")
-    filters: dict[str, Any] = {"allow": allowed, "deny": denied or [], "active_days": active_days}
+    filters: dict[str, Any] = {
+        "allow": allowed,
+        "deny": denied or [],
+        "active_days": active_days,
+        "where": where,
+    }
     exclude_seen = excludes_seen(exclude_seen, fitted)
     own: dict[str, Any] = {"exclude_seen": exclude_seen, "max_repeats": max_repeats}
 
@@ -65,7 +89,7 @@ def recommend(
     if similar_to is not None:
         result, notes = fitted.similar_items(similar_to, k, **filters), list[str]()
     else:
-        result = fitted.recommend(history or None, k, user=user, **own, **filters)
+        result = fitted.recommend(history or None, k, user=user, types=types, **own, **filters)
         notes = [seen_rule(exclude_seen)]
     if result.unknown:
         notes.append(f"skipped as unknown: {', '.join(map(repr, result.unknown))}")
@@ -81,11 +105,13 @@ def recommend(
             zip(result.items, item_names, result.scores, strict=True), 1
         )
     ]
-    reasons = [fitted.explain(item, history or None, user=user) for item in result.items if explain]
+    reasons = [
+        fitted.explain(item, history or None, user=user, types=types) for item in result.items if explain
+    ]
     for line, reason in zip(lines, reasons, strict=False):
         line["because"] = ", ".join(labels.get(item, item) for item in list(reason.because)[:3])
         line["parts"] = ", ".join(f"{part} {lead:+.2f}" for part, lead in reason.parts.items())
-    table = (
+    shown = (
         format_table(lines, {"rank": "", "item": "", "name": "", "score": ".4f", "because": "", "parts": ""})
         if lines
         else "no item qualifies"
@@ -96,7 +122,7 @@ def recommend(
         | {"exclude_seen": exclude_seen}
         | ({"names": item_names} if labels else {})
         | ({"explanations": [*map(asdict, reasons)]} if explain else {}),
-        table,
+        shown,
         *notes,
     )
 

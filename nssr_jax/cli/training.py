@@ -22,6 +22,9 @@ LastBasket = Annotated[
     bool, Option("--last-basket", help="Hold out users' last baskets, not the latest period.")
 ]
 EachEvent = Annotated[bool, Option("--each-event", help="Hold out users' last events.")]
+Sessions = Annotated[
+    bool, Option("--sessions", help="Users are sessions: hold out the latest, and score every prefix.")
+]
 
 
 @grouped
@@ -34,6 +37,7 @@ def evaluate(
     ] = DEFAULT_MODEL,
     last_basket: LastBasket = False,
     each_event: EachEvent = False,
+    sessions: Sessions = False,
     split_at: Annotated[
         str | None, Option(metavar="DATE", help="Hold out all from this ISO date on.")
     ] = None,
@@ -46,7 +50,7 @@ def evaluate(
     """Compare models with baselines on held-out events."""
     from nssr_jax.evaluation.trial import trial
 
-    hold_out, ks = _protocol(last_basket, each_event, split_at), k or [10]
+    hold_out, ks = _protocol(last_basket, each_event, sessions, split_at), k or [10]
     kinds = _kinds([name for name in models.split(",") if name.strip()], given(settings))
     nj.use_compilation_cache()
     with progress_bar():
@@ -99,6 +103,7 @@ def fit(
     ] = None,
     last_basket: LastBasket = False,
     each_event: EachEvent = False,
+    sessions: Sessions = False,
     epochs: Epochs = None,
     resume: Annotated[
         bool, Option("--resume", help="Continue from the checkpoint in --out, if any.")
@@ -118,7 +123,7 @@ def fit(
     from nssr_jax.train.warm_start import extended
 
     storage.require_ours(out)
-    hold_out = _protocol(last_basket, each_event, None)
+    hold_out = _protocol(last_basket, each_event, sessions, None)
     nj.use_compilation_cache()
     earlier = None if warm_start is None else nj.load(warm_start)
     (kind,) = _kinds([model or (earlier.model.name if earlier else DEFAULT_MODEL)], given(settings))
@@ -171,10 +176,10 @@ def fit(
     )
 
 
-def _protocol(last_basket: bool, each_event: bool, split_at: str | None) -> Any:
-    if last_basket + each_event + bool(split_at) > 1:
-        raise ValueError("choose one of --last-basket, --each-event and --split-at")
-    return "basket" if last_basket else "event" if each_event else None
+def _protocol(last_basket: bool, each_event: bool, sessions: bool, split_at: str | None) -> Any:
+    if last_basket + each_event + (sessions or bool(split_at)) > 1:
+        raise ValueError("choose one of --last-basket, --each-event and --split-at or --sessions")
+    return "basket" if last_basket else "event" if each_event else "session" if sessions else None
 
 
 def _kinds(names: list[str], settings: dict[str, Any]) -> "dict[type[nj.Model], dict[str, Any]]":

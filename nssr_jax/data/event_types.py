@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from jaxtyping import Bool, Int
@@ -33,6 +34,14 @@ class EventTypes:
             known = ", ".join(map(repr, self.names))
             raise ValueError(f"there is no event type {error}; the log has {known}") from None
 
-    @property
+    def of(
+        self, other: "EventTypes | None", types: np.ndarray | None, events: int
+    ) -> Int[np.ndarray, " events"]:
+        """The `types` of some events, from `other`'s indices to these."""
+        if other is None or types is None:
+            return self.index_of([None]).repeat(events)
+        return self.index_of(other.names)[types]
+
+    @cached_property
     def targeted(self) -> Bool[np.ndarray, " types"]:
         return np.array([name in (self.targets or self.names) for name in self.names])

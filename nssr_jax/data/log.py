@@ -49,7 +49,8 @@ class Log:
     """Each user's items, oldest first, as indices into `item_ids`.
 
     `times` (nanoseconds since 1970, or None), `rows` (the order in the source) and `types` (indices into
-    `event_types.names`, or None) run parallel to `histories.values`. The parts of a split share both id tables, so some ids may have no event.
+    `event_types.names`, or None) run parallel to `histories.values`. The parts of a split share both id
+    tables, so some ids may have no event.
     """
 
     user_ids: Shaped[np.ndarray, " users"]
@@ -135,17 +136,18 @@ class Log:
 
     @cached_property
     def repeat_share(self) -> float:
-        return np.count_nonzero(self.repeats()) / max(len(self), 1)
+        log = self.targeted()
+        return np.count_nonzero(log.repeats()) / max(len(log), 1)
 
     @cached_property
     def counted_repeat_share(self) -> float:
         """`repeat_share` among each user's events up to a few repeats, so that no bot decides it."""
-        histories, repeats = self.histories, self.repeats()
-        firsts = np.repeat(histories.starts, histories.lengths)
+        log = self.targeted()
+        firsts, repeats = np.repeat(log.histories.starts, log.histories.lengths), log.repeats()
         earlier = np.cumsum(repeats) - repeats
         counted = earlier - earlier[firsts] < sg.COUNTED_REPEATS
-        counted &= np.arange(len(self)) - firsts < sg.COUNTED_EVENTS
-        return float(repeats[counted].mean()) if len(self) else 0.0
+        counted &= np.arange(len(log)) - firsts < sg.COUNTED_EVENTS
+        return float(repeats[counted].mean()) if len(log) else 0.0
 
     @property
     def excludes_seen(self) -> bool:
@@ -153,11 +155,18 @@ class Log:
         return bool(self.counted_repeat_share <= sg.RARE_REPEATS)
 
     def fingerprint(self) -> str:
-        """A digest of the ids, the histories and their times."""
+        """A digest of the ids, the histories, their times and types, and the table of items."""
         digest = hashlib.sha256(json.dumps([self.user_ids.tolist(), self.item_ids.tolist()]).encode())
-        for array in (self.histories.lengths, self.histories.values, self.times):
+        for array in (self.histories.lengths, self.histories.values, self.times, self.types):
             if array is not None:
                 digest.update(array.astype("<i8").tobytes())
+        if self.event_types is not None:
+            digest.update(repr(self.event_types).encode())
+        for name, values in self.items.of(self.item_ids).columns.items() if self.items else ():
+            digest.update(name.encode())
+            digest.update(
+                json.dumps(values.tolist()).encode() if values.dtype == object else values.tobytes()
+            )
         return digest.hexdigest()
 
     def events(self, *, by_time: bool = True) -> Iterator[tuple[str, str, int | None]]:
@@ -172,10 +181,22 @@ class Log:
 
     def where(self, keep: Bool[np.ndarray, " events"]) -> "Log":
         """Only some events, with the same id tables."""
-        times = None if self.times is None else self.times[keep]
-        types = None if self.types is None else self.types[keep]
-        histories = self.histories.where(keep)
-        return replace(self, histories=histories, times=times, rows=self.rows[keep], types=types)
+        return self.at(keep, self.histories.where(keep))
+
+    def at(self, events: np.ndarray, histories: Sequences) -> "Log":
+        """The `events` of a mask or of indices, whose items are grouped as `histories`."""
+        times, types = (None if each is None else each[events] for each in (self.times, self.types))
+        return replace(self, histories=histories, times=times, rows=self.rows[events], types=types)
+
+    def is_target(self) -> Bool[np.ndarray, " events"]:
+        """Whether each event is of a type to predict."""
+        if self.event_types is None or self.types is None:
+            return np.ones(len(self), bool)
+        return self.event_types.targeted[self.types]
+
+    def targeted(self) -> "Log":
+        """Only those events."""
+        return self if (chosen := self.is_target()).all() else self.where(chosen)
 
     def filter(self, min_count: int = 5, *, iterate: bool = False) -> "Log":
         """Drop the users and items that have fewer than `min_count` events.

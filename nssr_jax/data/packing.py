@@ -66,6 +66,8 @@ def lay_out(histories: Histories, starts: Int[np.ndarray, " histories"], shape: 
         return tokens
 
     batch = Batch(*map(placed, (histories.values, histories.ages(), owners + 1, histories.users[owners])))
+    if histories.types is not None:
+        batch = batch._replace(event_types=placed(histories.types))
     if (times := histories.times) is None:
         return batch
     seconds = times // SECOND - times[histories.starts[owners]] // SECOND

@@ -99,18 +99,37 @@ class Histories(Sequences):
         lengths: How many each history has.
         users: Each history's row among the training users, or -1 for an unknown user.
         times: Each event's, in nanoseconds since 1970, where they are known.
+        types: Each event's, as an index into the log's `event_types.names`, if it has any.
     """
 
     users: Int[np.ndarray, " sequences"]
     times: Int[np.ndarray, " events"] | None = None
+    types: Int[np.ndarray, " events"] | None = None
 
     @classmethod
-    def anonymous(cls, items: Sequences, times: np.ndarray | None = None) -> Self:
-        return cls(items.values, items.lengths, np.full(len(items), -1), times)
+    def anonymous(
+        cls, items: Sequences, times: np.ndarray | None = None, types: np.ndarray | None = None
+    ) -> Self:
+        return cls(items.values, items.lengths, np.full(len(items), -1), times, types)
 
     @classmethod
-    def of_all_users(cls, items: Sequences, times: np.ndarray | None = None) -> Self:
-        return cls(items.values, items.lengths, np.arange(len(items)), times)
+    def of_all_users(
+        cls, items: Sequences, times: np.ndarray | None = None, types: np.ndarray | None = None
+    ) -> Self:
+        return cls(items.values, items.lengths, np.arange(len(items)), times, types)
+
+    def of_types(self, wanted: Bool[np.ndarray, " types"] | None) -> Self:
+        """Only the events of some types, or all if there are no types."""
+        return self if wanted is None or self.types is None else self.where(wanted[self.types])
+
+    def followed_by(self, later: Self) -> Self:
+        """One history, and then the events of another that has the same fields."""
+        times, types = (
+            None if own is None or other is None else np.append(own, other)
+            for own, other in ((self.times, later.times), (self.types, later.types))
+        )
+        values, lengths = np.append(self.values, later.values), self.lengths + later.lengths
+        return type(self)(values, lengths, self.users, times, types)
 
     def padded(self, count: int) -> Self:
         """Followed by empty histories, up to `count` in all."""
@@ -120,5 +139,5 @@ class Histories(Sequences):
         return replace(self, lengths=np.append(self.lengths, zeros), users=np.append(self.users, zeros - 1))
 
     def _part(self, events: np.ndarray, lengths: np.ndarray, sequences: np.ndarray | slice) -> Self:
-        times = None if self.times is None else self.times[events]
-        return type(self)(self.values[events], lengths, self.users[sequences], times)
+        times, types = (None if each is None else each[events] for each in (self.times, self.types))
+        return type(self)(self.values[events], lengths, self.users[sequences], times, types)

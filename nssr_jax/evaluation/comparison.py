@@ -9,10 +9,13 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from nssr_jax.data.splits import FEWEST_USERS, Holdout
+from nssr_jax.data.holdout import Holdout
+from nssr_jax.data.log import Log
+from nssr_jax.data.splits import FEWEST_USERS
 from nssr_jax.evaluation.intervals import Z, wilson
 from nssr_jax.evaluation.metrics import Ranking, rank
-from nssr_jax.models.counting import BuyAgain, Pop, RecentPop, Transitions
+from nssr_jax.models.base import Model
+from nssr_jax.models.counting import BuyAgain, InCart, Pop, RecentPop, Transitions
 from nssr_jax.models.linear import EASE, ItemKNN
 from nssr_jax.models.tifu import TIFUKNN
 from nssr_jax.ops.scores import MISS
@@ -88,6 +91,10 @@ class Comparison:
     verdicts: list[Verdict]
 
 
+def baselines_for(log: Log) -> tuple[Model, ...]:
+    return BASELINES if log.is_target().all() else (*BASELINES, InCart())
+
+
 def compare(
     recommenders: Mapping[str, Recommender] | Iterable[Recommender],
     holdout: Holdout,
@@ -106,7 +113,9 @@ def compare(
     )
     rankings = {label: rank(fitted, holdout) for label, fitted in named.items()}
     rows = [{"model": label} | _row(named[label], rankings[label], holdout, ks) for label in named]
-    baselines = [label for label in named if type(named[label].model) in (*map(type, BASELINES), TIFUKNN)]
+    baselines = [
+        label for label in named if type(named[label].model) in (*map(type, BASELINES), TIFUKNN, InCart)
+    ]
     judged = [label for label in named if baselines and label not in baselines]
     excluding = {label: fitted.exclude_seen for label, fitted in named.items()}
     return Comparison(rows, [_judge(label, baselines, rankings, excluding, ks[0]) for label in judged])
@@ -166,7 +175,7 @@ def _row(fitted: Recommender, ranking: Ranking, holdout: Holdout, ks: list[int])
     row: dict[str, Any] = {"exclude_seen": exclude_seen}
     row |= ranking.metrics(ks, exclude_seen) | {"cold_users": holdout.cold_users}
     scored = np.flatnonzero(holdout.targets.histories.lengths)
-    histories = fitted.histories_of(holdout.history).take(scored)
+    histories = fitted.histories_of(holdout.given).take(scored)
     lists = {"": fitted.top(histories, max(ks))}
     lists["new_"] = lists[""] if exclude_seen else fitted.top(histories, max(ks), exclude_seen=True)
     ranks, repeated = ranking.ranks[exclude_seen], ranking.repeated()

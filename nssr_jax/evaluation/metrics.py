@@ -8,10 +8,10 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Bool, Float, Int
 
+from nssr_jax.data.holdout import Holdout
 from nssr_jax.data.log import as_id
 from nssr_jax.data.seen import excludes_seen
 from nssr_jax.data.sequences import Sequences
-from nssr_jax.data.splits import Holdout
 from nssr_jax.evaluation.ranks import Ranks
 from nssr_jax.ops import sharding
 from nssr_jax.ops.scores import MISS
@@ -84,7 +84,7 @@ def rank(recommender: Recommender, holdout: Holdout, *, mesh: Mesh | None = None
     rows = recommender.catalogue.index_of(holdout.targets.item_ids)
     targets, histories = (
         Sequences(rows[distinct.values], distinct.lengths),
-        recommender.histories_of(holdout.history),
+        recommender.histories_of(holdout.given),
     )
     with sharding.using(mesh):
         ranker = recommender.ranker if mesh is None else replace(recommender).ranker  # a new one, on the mesh
@@ -119,7 +119,7 @@ def evaluate_lists(
     Args:
         lists: Item ids, best first, by user id. A scored user without one misses, and counts in
             `missing_share`.
-        holdout: Such as `split.test`. The lists must come from its `history` alone.
+        holdout: Such as `split.test`. The lists must come from its `given` events alone.
         ks: The cut-offs.
     """
     if not isinstance(lists, Mapping):

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from nssr_jax.data.event_types import EventTypes
 from nssr_jax.data.sequences import Histories, Sequences
 from nssr_jax.models.base import Scorer
 from nssr_jax.ops import device, scores, threads
@@ -33,19 +34,26 @@ class Ranker:
     scorer: Scorer
     fallback: Float[Array, " items"]
     now: int | None = None
+    event_types: EventTypes | None = None
 
-    @property
-    def timed(self) -> bool:
-        return self.now is not None
+    def completed(self, histories: Histories) -> Histories:
+        """The scorer gets times and types if it was trained on some.
 
-    def with_times(self, histories: Histories) -> Histories:
-        """The scorer gets times if it was trained on some: events without any have just happened."""
-        if self.timed == (histories.times is not None):
-            return histories
-        return replace(histories, times=np.full(len(histories.values), self.now) if self.timed else None)
+        Events without a time have just happened, and those without a type have the usual one.
+        """
+        events = len(histories.values)
+        if (self.now is None) != (histories.times is None):
+            histories = replace(histories, times=None if self.now is None else np.full(events, self.now))
+        if self.event_types is not None and histories.types is None:
+            histories = replace(histories, types=self.event_types.of(None, None, events))
+        return histories
+
+    def seen(self, histories: Histories) -> Histories:
+        """The events that make an item seen: a view does not, where purchases are the target."""
+        return histories.of_types(None if self.event_types is None else self.event_types.targeted)
 
     def scores(self, histories: Histories, with_seen: bool) -> scores.Scores:
-        return self.scorer(self.with_times(histories), with_seen)
+        return self.scorer(self.completed(histories), with_seen)
 
     def target_ranks(self, histories: Histories, targets: Sequences) -> Ranks:
         """Rank each history's one or more targets. A target of -1 is unknown."""
@@ -75,7 +83,7 @@ class Ranker:
     ) -> tuple[Int[np.ndarray, "histories k"], Float[np.ndarray, "histories k"]]:
         """Likewise, with at most `max_repeats` of each history's own items."""
         (items, values), new = (self.top_items(histories, k, exclude, allowed) for exclude in (False, True))
-        own = histories.has(np.arange(len(items))[:, None], items)
+        own = self.seen(histories).has(np.arange(len(items))[:, None], items)
         values = np.hstack([np.where(own & (own.cumsum(1) <= max_repeats), values, -np.inf), new[1]])
         order = np.argsort(-values, 1, kind="stable")[:, : items.shape[1]]
         return np.take_along_axis(np.hstack([items, new[0]]), order, 1), np.take_along_axis(values, order, 1)
@@ -94,12 +102,15 @@ class Ranker:
     def _map_chunks(
         self, function: Callable[[np.ndarray, Chunk], Result], histories: Histories, with_seen: bool
     ) -> list[Result]:
+        with_seen |= self.event_types is not None
         size = scores.chunk_size(len(histories), len(self.fallback))
 
         def run(first: int) -> Result:
             indices = np.arange(first, min(first + size, len(histories)))
             chunk = (histories if len(indices) == len(histories) else histories.take(indices)).padded(size)
-            return function(indices, Chunk.of(self.scores(chunk, with_seen), chunk, self.fallback))
+            return function(
+                indices, Chunk.of(self.scores(chunk, with_seen), chunk, self.seen(chunk), self.fallback)
+            )
 
         with device.explaining_memory():
             return list(threads.each(run, range(0, max(len(histories), 1), size)))

@@ -1,15 +1,17 @@
 """The model to run."""
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
 from jaxtyping import Float
 
 from nssr_jax.data.log import Log
+from nssr_jax.data.present import is_dated
 from nssr_jax.data.sequences import Histories
 from nssr_jax.models import blend, sparse
-from nssr_jax.models.base import Scorer, Weights
+from nssr_jax.models.base import NewItems, Scorer, Weights
 from nssr_jax.models.best import Best
 from nssr_jax.models.objectives import SharedNegatives
 from nssr_jax.ops.scores import Scores
@@ -36,10 +38,15 @@ class Auto(Best):
 
     @classmethod
     def suited_to(cls, log: Log, *, exclude_seen: bool | None = None, **settings: Any) -> Self:
+        chosen: dict[str, Any] = {"item_features": bool(log.items or log.item_names), "gaps": is_dated(log)}
+        settings = chosen | settings
         model = super().suited_to(log, exclude_seen=exclude_seen, **settings)
         if model.predict == "event" or model.max_len <= BASKET_LENGTH:
             return model
         return super().suited_to(log, exclude_seen=exclude_seen, **{"max_len": BASKET_LENGTH} | settings)
+
+    def with_items(self, weights: Weights, new: NewItems) -> Weights:
+        return super().with_items(weights, new) | {"blend": blend.with_items(weights["blend"], new)}
 
     def transformer(self, weights: Weights, n_items: int) -> Scorer:
         return super().scorer({name: weights[name] for name in weights if name != "blend"}, n_items)
@@ -48,44 +55,66 @@ class Auto(Best):
         transformer = self.transformer(weights, n_items)
         if "blend" not in weights:  # it is still in training
             return transformer
-        parts, (weight,) = _Parts(weights["blend"]), weights["blend"]["coefficients"]["transformer"]
+        parts = _Parts(weights["blend"], weights["blend"]["coefficients"])
+        (weight,) = parts.coefficients["transformer"]
 
         def scores(histories: Histories, with_seen: bool) -> Scores:
-            dense = parts.sum(histories, with_seen)
-            if not weight:
-                return Scores(dense=dense)
-            queries, table, *_ = transformer(histories, False)
-            return Scores(weight * queries, table, dense)
+            queries, table, *_ = transformer(histories, False) if weight else Scores()
+            queries = None if queries is None else weight * queries
+            return Scores(queries, table, parts.total(histories, with_seen, queries, table))
 
         return scores
 
-    def links_of(self, weights: Weights, n_items: int, item: int) -> Float[np.ndarray, " items"]:
-        return sparse.unpacked(weights["blend"]["item-knn"], n_items)[[item]].toarray()[0]
+    def links_of(self, weights: Weights, n_items: int, item: int) -> Float[np.ndarray, " items"] | None:
+        """By the item's users or, if it shares none, by its words."""
+        links = sparse.unpacked(weights["blend"]["item-knn"], n_items)[[item]]
+        if not links.nnz and "words" in weights["blend"]:
+            tf_idf, by_term = blend.Features(weights["blend"]).links["words"]
+            links = tf_idf[[item]] @ by_term
+        return links.toarray()[0] if links.nnz or "features" not in weights else None
 
     def parts(self, weights: Weights, n_items: int, history: Histories) -> dict[str, np.ndarray]:
         coefficients = weights["blend"]["coefficients"]
         queries, table, *_ = self.transformer(weights, n_items)(history, False)
-        found = {"transformer": coefficients["transformer"][0] * np.asarray(table) @ np.asarray(queries)[0]}
-        for name in list(coefficients.keys() - found.keys()):
-            alone = {other: values * (other == name) for other, values in coefficients.items()}
-            found[name] = _Parts(weights["blend"] | {"coefficients": alone}).sum(history, True)[0]
-        return {name: found[name] for name in blend.USUAL if coefficients[name].any()}
+        parts = _Parts(weights["blend"], coefficients)
+        found = {"transformer": (queries := coefficients["transformer"] * queries) @ np.asarray(table).T}
+        found |= parts.shared(history)
+        own = parts.features.own(history)
+        for name, values in parts.of_own(own, reduce(np.add, found.values())[0, own.items]).items():
+            found[name] = np.zeros((1, n_items))
+            found[name][0, own.items] = values
+        return {name: found[name][0] for name in blend.kept(coefficients)}
 
 
-class _Parts(blend.Features):
-    def __init__(self, weights: Weights) -> None:
-        super().__init__(weights)
-        self.coefficients = weights["coefficients"]
-        self.bias = self.coefficients["trend"] @ self.trend
+class _Parts:
+    def __init__(self, weights: Weights, coefficients: blend.Coefficients) -> None:
+        self.features, self.coefficients, self.kept = (
+            blend.Features(weights),
+            coefficients,
+            blend.kept(coefficients),
+        )
+        self.biases = {name: (coefficients[name] @ x)[None] for name, x in self.features.of_items.items()}
 
-    def sum(self, histories: Histories, with_seen: bool) -> Float[np.ndarray, "histories items"]:
-        """All but the transformer."""
-        total, linked = np.tile(self.bias, (len(histories), 1)), {}
-        for name in self.links:
-            if self.coefficients[name][0] or (name == "item-knn" and self.coefficients["repeats"][-1]):
-                linked[name] = self.linked(name, histories)
-                total += self.coefficients[name][0] * linked[name]
-        if with_seen and self.coefficients["repeats"].any():
-            rows, items, features = self.repeats(histories, linked.get("item-knn"))
-            total[rows, items] += features @ self.coefficients["repeats"]
+    def shared(self, histories: Histories) -> dict[str, blend.Dense]:
+        """Each part's scores, apart from the transformer's and those of own items alone."""
+        return self.biases | {
+            name: reduce(np.add, map(np.multiply, self.coefficients[name], features))
+            for name, features in self.features.linked(self.kept, histories).items()
+        }
+
+    def total(self, histories: Histories, with_seen: bool, queries: Any, table: Any) -> blend.Dense:
+        """All but the transformer's own scores, which are `queries` times `table` if it has any."""
+        total = np.zeros((len(histories), self.features.n_items), np.float32)
+        for scores in self.shared(histories).values():
+            total += scores
+        if with_seen and {"repeats", "types"} & {*self.kept}:
+            own = self.features.own(histories)
+            shared = total[own.rows, own.items]
+            if queries is not None:
+                shared += np.einsum("nd,nd->n", queries[own.rows], np.asarray(table)[own.items])
+            total[own.rows, own.items] += sum(self.of_own(own, shared).values())
         return total
+
+    def of_own(self, own: blend.Own, shared: Float[np.ndarray, " n"]) -> dict[str, Float[np.ndarray, " n"]]:
+        own.features["repeats"][:, -1] = shared
+        return {name: features @ self.coefficients[name] for name, features in own.features.items()}

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Float
+from scipy.sparse import csr_array
 
 from nssr_jax.data.log import Log
 from nssr_jax.data.sequences import Histories
@@ -15,6 +16,14 @@ from nssr_jax.registry import Registry
 Weights = dict[str, Any]
 Scorer = Callable[[Histories, bool], Scores]  # the flag says whether the histories' own items will be listed
 MODELS = Registry("model", "define the subclass of nj.Model whose name is {!r}")
+
+
+class NewItems(NamedTuple):
+    """Items without events. `nearest` @ a table gives each the mean row of the items most like it."""
+
+    features: Float[np.ndarray, "new features"]
+    tf_idf: csr_array
+    nearest: csr_array
 
 
 @dataclass(frozen=True, kw_only=True)

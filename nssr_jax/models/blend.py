@@ -1,53 +1,92 @@
 """The parts of `auto` as features of a history and an item, which a few coefficients add up."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
+from scipy.sparse import csr_array, vstack
 
 from nssr_jax.data import fading
 from nssr_jax.data.log import Log
 from nssr_jax.data.sequences import Histories
 from nssr_jax.models import sparse
-from nssr_jax.models.base import Weights
-from nssr_jax.models.linear import EASE, ItemItem, ItemKNN
+from nssr_jax.models.base import NewItems, Weights
+from nssr_jax.models.counting import is_open
+from nssr_jax.models.linear import EASE, ItemItem, ItemKNN, Successors
 
-LINKED: dict[str, ItemItem] = {"item-knn": ItemKNN(), "ease": EASE()}
+LINKED: dict[str, ItemItem] = {"item-knn": ItemKNN(), "ease": EASE(), "successors": Successors()}
+# Each feature's half-life in the history's events, and whether it is a logarithm.
+SUMS: dict[str, list[tuple[float, bool]]] = {
+    "item-knn": [(4, True), (np.inf, True)],
+    "ease": [(np.inf, True), (np.inf, False)],
+    "successors": [(1, True)],
+    "words": [(4, False)],
+}
 LINK_FLOOR = 0.1  # of a history's strongest link to a new item: weaker ones hardly count
 TREND_HALF_LIVES = (0.003, 0.03, 0.2, np.inf)  # as shares of the log's events
 TREND_FLOORS = np.array([[0.1], [0.3], [0.3], [0.3]], np.float32)
-# The coefficients without validation, and where the search for them starts. Saved models keep this order.
-USUAL = {
+AGE_FLOOR = 0.01
+# The coefficients without validation, and where the search for them starts.
+SHARED = {
     "transformer": [0.3],
-    "item-knn": [0.8],
-    "ease": [0.3],
-    "trend": [0.1, 0.6, -0.2, -0.3],
-    "repeats": [1.0, 0.5, 0.5, 0.5, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0],
+    "item-knn": [0.3, 0.4],
+    "ease": [0.3, 0.2],
+    "successors": [0.1],
+    "words": [0.5],
+    "trend": [0.15, 0.6, 0.0, -0.3],
+    "age": [0.0],
 }
+REPEATS = [1.0, 0.5, 0.5, 0.5] + [0.0] * 9
+TYPE_FEATURES = 3
 
 Coefficients = dict[str, Float[np.ndarray, " features"]]
+Dense = Float[np.ndarray, "histories items"]
 
 
-class Repeats(NamedTuple):
-    """The features of each history's own items."""
+class Own(NamedTuple):
+    """The features of each history's own items, by part."""
 
     rows: Int[np.ndarray, " n"]
     items: Int[np.ndarray, " n"]
-    features: Float[np.ndarray, "n features"]
+    features: dict[str, Float[np.ndarray, "n features"]]
 
 
-def learn(log: Log, coefficients: Coefficients) -> Weights:
-    """What the parts need that are not trained by gradients, apart from those that are not wanted."""
-    links = {
-        name: sparse.packed(model.links(log))
-        for name, model in LINKED.items()
-        if is_wanted(name, coefficients)
+def usual_coefficients(log: Log) -> Coefficients:
+    types = [0.0] * TYPE_FEATURES * (len(log.event_types.names) if log.event_types else 0)
+    usual = SHARED | {"repeats": REPEATS, "types": types}
+    return {name: np.array(values, np.float32) for name, values in usual.items()}
+
+
+def kept(coefficients: Coefficients) -> list[str]:
+    """The names of the parts that count."""
+    return [name for name in (*SHARED, "repeats", "types") if coefficients[name].any()]
+
+
+def learn(log: Log, tf_idf: csr_array | None, wanted: Iterable[str]) -> Weights:
+    """What the parts need that are not trained by gradients. Item-knn also gives the similar items."""
+    links = {name: LINKED[name].links(log) for name in LINKED.keys() & {"item-knn", *wanted}}
+    matrices = links | ({} if tf_idf is None else {"words": tf_idf})
+    ages, targets = np.zeros(log.n_items, np.float32), log.targeted()
+    np.maximum.at(ages, log.histories.values, fading.ages(log))
+    again = np.bincount(targets.histories.values, targets.repeats(), log.n_items)
+    rates = (again + 10 * targets.repeat_share + 0.01) / (targets.item_counts() + 10)
+    weights = {"counts": counts(log), "ages": ages, "repeat_rates": rates.astype(np.float32)}
+    weights |= {} if log.event_types is None else {"targeted": log.event_types.targeted}
+    return weights | {name: sparse.packed(matrix) for name, matrix in matrices.items()}
+
+
+def with_items(weights: Weights, new: NewItems) -> Weights:
+    """New items have no links, and are taken to be as popular as their nearest."""
+    known, total = new.nearest.shape[1], sum(new.nearest.shape)
+    grown: Weights = {
+        name: np.hstack([weights[name], np.expm1(np.log1p(weights[name]) @ new.nearest.T)])
+        for name in ("counts", "ages", "repeat_rates")
     }
-    return {"coefficients": coefficients, "counts": counts(log)} | links
-
-
-def is_wanted(name: str, coefficients: Coefficients) -> bool:
-    return name != "ease" or bool(coefficients[name].any())  # item-knn also gives the similar items
+    for name in LINKED.keys() & weights:
+        grown[name] = weights[name] | {"starts": np.pad(weights[name]["starts"], (0, total - known), "edge")}
+    words = sparse.unpacked(weights["words"], new.tf_idf.shape[1])
+    return weights | grown | {"words": sparse.packed(vstack([words, new.tf_idf], "csr"))}
 
 
 def counts(log: Log, events: Any = None) -> Float[np.ndarray, "half_lives items"]:
@@ -57,10 +96,6 @@ def counts(log: Log, events: Any = None) -> Float[np.ndarray, "half_lives items"
     return np.stack(
         [np.bincount(items, np.exp2(-ages / life), log.n_items) for life in half_lives], dtype=np.float32
     )
-
-
-def usual_coefficients() -> Coefficients:
-    return {name: np.array(values, np.float32) for name, values in USUAL.items()}
 
 
 def trend(counts: Float[np.ndarray, "half_lives items"]) -> Float[np.ndarray, "half_lives items"]:
@@ -77,28 +112,64 @@ def _half_lives(events: Any) -> Float[np.ndarray, " half_lives"]:
 
 
 class Features:
+    """`of_items` has the parts that are the same for every history."""
+
     def __init__(self, weights: Weights) -> None:
-        self.trend, self.known = trend(weights["counts"]), weights["counts"][-1] > 0
+        self.n_items, self.targeted = len(weights["ages"]), weights.get("targeted")
+        self.of_items = {"trend": trend(weights["counts"]), "age": np.log(weights["ages"] + AGE_FLOOR)[None]}
+        self._of_own = np.vstack([self.of_items["trend"][1:], np.log(weights["repeat_rates"])]).T.copy()
         self.links = {
-            name: sparse.unpacked(weights[name], self.trend.shape[1]) for name in LINKED if name in weights
+            name: [sparse.unpacked(weights[name], self.n_items)] for name in LINKED.keys() & weights
         }
+        if "words" in weights:
+            tf_idf = sparse.unpacked(weights["words"], int(weights["words"]["indices"].max(initial=0)) + 1)
+            self.links["words"] = [tf_idf, tf_idf.T.tocsr()]
 
-    def linked(self, name: str, histories: Histories) -> Float[np.ndarray, "histories items"]:
-        sums = LINKED[name].sums(self.links[name], histories)
-        own = histories.owners(), histories.values
-        of_own, sums[own] = sums[own], 0
-        strongest = sums.max(1, keepdims=True)
-        sums[own] = of_own
-        sums *= np.divide(1 / LINK_FLOOR, strongest, out=np.zeros_like(strongest), where=strongest > 1e-20)
-        return np.log1p(np.maximum(sums, 0, out=sums), out=sums)
+    def linked(self, names: Iterable[str], histories: Histories) -> dict[str, list[Dense]]:
+        """The features of those parts that go by the history's items."""
+        names, own = [name for name in names if name in self.links], (histories.owners(), histories.values)
+        half_lives = [*{half_life for name in names for half_life, _ in SUMS[name]}]
+        faded = sparse.each_by_item(
+            histories, [np.exp2(-histories.ages() / h) for h in half_lives], self.n_items
+        )
 
-    def repeats(self, histories: Histories, neighbours: np.ndarray | None) -> Repeats:
-        """Having had it; how often and how lately; the history's size; and its trend and neighbours again."""
+        def shares(name: str, half_life: float) -> Dense:
+            product = faded[half_lives.index(half_life)]
+            for matrix in self.links[name]:
+                product = product @ matrix
+            sums = product.toarray()
+            of_own, sums[own] = sums[own], 0
+            strongest = sums.max(1, keepdims=True)
+            sums[own] = np.minimum(of_own, 10 * strongest[own[0], 0])
+            sums *= np.divide(1, strongest, out=np.zeros_like(strongest), where=strongest > 1e-20)
+            return sums
+
+        found = {}
+        for name in names:
+            sums = {half_life: shares(name, half_life) for half_life in dict(SUMS[name])}
+            found[name] = [
+                np.log1p(np.maximum(sums[half_life], 0) * (1 / LINK_FLOOR)) if logged else sums[half_life]
+                for half_life, logged in SUMS[name]
+            ]
+        return found
+
+    def own(self, histories: Histories) -> Own:
+        """Having had it; how often and how lately; the history's size; the item's trend and repeat rate.
+
+        The last feature of "repeats", which is left for the caller, is the sum of the shared parts.
+        """
         rows, items, events = histories.distinct()
-        baskets = fading.basket_ages(histories)
-        fadings = None, np.exp2(-baskets / 4), np.exp2(-histories.ages() / 3)
+        baskets, lately = fading.basket_ages(histories), np.exp2(-histories.ages() / 3)
+        fadings = None, np.exp2(-baskets / 4), lately, np.exp2(-baskets / 16), baskets == 0
         counts = [np.log1p(np.bincount(events, weights)) for weights in fadings]
         sizes = np.log([baskets[histories.starts[rows]] + 1, histories.lengths[rows]])
-        trends = self.trend[1:, items]
-        linked = np.zeros(len(rows)) if neighbours is None else neighbours[rows, items]
-        return Repeats(rows, items, np.stack([np.ones(len(rows)), *counts, *sizes, *trends, linked], 1))
+        columns = [np.ones(len(rows)), *counts, *sizes, *self._of_own[items].T, np.zeros(len(rows))]
+        features = {"repeats": np.stack(columns, 1), "types": np.zeros((len(rows), 0))}
+        if self.targeted is not None and histories.types is not None:
+            counted = self.targeted[histories.types]
+            counted |= is_open(histories, counted)  # a purchase empties the cart
+            by_type = np.zeros((len(rows), len(self.targeted), TYPE_FEATURES))
+            values = np.stack([counted, counted * lately, counted * (histories.ages() == 0)], 1)
+            np.maximum.at(by_type, (events, histories.types), values)
+            features["types"] = by_type.reshape(len(rows), len(self.targeted) * TYPE_FEATURES)
+        return Own(rows, items, features)

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from nssr_jax.checks import require_number
 from nssr_jax.data.log import DAY, Log
 from nssr_jax.data.present import present
-from nssr_jax.data.sequences import Sequences, ranges
+from nssr_jax.data.sequences import Histories, Sequences, ranges
 from nssr_jax.models.base import Model, Weights
 
 
@@ -19,7 +19,7 @@ class Pop(Model):
     name = "pop"
 
     def learn(self, log: Log) -> Weights:
-        return {"bias": log.item_counts().astype(np.float32)}
+        return {"bias": log.targeted().item_counts().astype(np.float32)}
 
     def score(self, weights: Weights, histories: Sequences) -> Float[np.ndarray, "histories items"]:
         return _biases(weights, histories)
@@ -37,6 +37,7 @@ class RecentPop(Pop):
             require_number("days", self.days, below=100_000, zero=False)
 
     def learn(self, log: Log) -> Weights:
+        log = log.targeted()
         times = log.rows if log.times is None else log.times
         now = present(times)
         span = (now - int(times.min())) // 10
@@ -53,10 +54,12 @@ class BuyAgain(Model):
     name = "buy-again"
 
     def learn(self, log: Log) -> Weights:
-        return {"bias": _tie_breaks(log)}
+        return {"bias": _tie_breaks(log)} | (
+            {"targeted": log.event_types.targeted} if log.event_types else {}
+        )
 
-    def score(self, weights: Weights, histories: Sequences) -> Float[np.ndarray, "histories items"]:
-        scores = _biases(weights, histories)
+    def score(self, weights: Weights, histories: Histories) -> Float[np.ndarray, "histories items"]:
+        scores, histories = _biases(weights, histories), histories.of_types(weights.get("targeted"))
         own = histories.owners(), histories.values
         scores[own] = 0
         np.maximum.at(
@@ -64,6 +67,39 @@ class BuyAgain(Model):
         )
         np.add.at(scores, own, 1)
         return scores
+
+
+@dataclass(frozen=True, kw_only=True)
+class InCart(Model):
+    """The items that the user has had an event with, but no target event since; after them, popular ones.
+
+    The type that most often led to a target event comes first, such as a cart before a view, then the latest.
+    """
+
+    name = "in-cart"
+
+    def learn(self, log: Log) -> Weights:
+        if log.event_types is None or log.types is None or log.is_target().all():
+            raise ValueError("in-cart needs event types, of which only some are targets")
+        targeted = log.event_types.targeted
+        taken = np.bincount(log.types, ~is_open(log.histories, log.is_target()), len(targeted))
+        rates = taken / np.bincount(log.types, minlength=len(targeted)).clip(1)
+        return {"bias": _tie_breaks(log), "targeted": targeted, "standing": rates.argsort().argsort()}
+
+    def score(self, weights: Weights, histories: Histories) -> Float[np.ndarray, "histories items"]:
+        scores = _biases(weights, histories)
+        waiting = histories.where(is_open(histories, weights["targeted"][histories.types]))
+        standing = 1 + weights["standing"][waiting.types] + 1 / (waiting.ages() + 2)
+        np.maximum.at(scores, (waiting.owners(), waiting.values), standing.astype(np.float32))
+        return scores
+
+
+def is_open(histories: Sequences, is_target: Bool[np.ndarray, " events"]) -> Bool[np.ndarray, " events"]:
+    """Whether each event comes after its history's last target event with its item."""
+    rows, _, pairs = histories.distinct()
+    last = np.full(len(rows), -1)
+    np.maximum.at(last, pairs[is_target], np.flatnonzero(is_target))
+    return np.arange(len(pairs)) > last[pairs]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,4 +131,6 @@ def _biases(weights: Weights, histories: Sequences) -> Float[np.ndarray, "histor
 
 def _tie_breaks(log: Log) -> Float[np.ndarray, " items"]:
     """Under 1 and rising with popularity. Ties count against a target, so a fair baseline has none."""
-    return (np.argsort(np.argsort(log.item_counts(), kind="stable")) / log.n_items).astype(np.float32)
+    return (np.argsort(np.argsort(log.targeted().item_counts(), kind="stable")) / log.n_items).astype(
+        np.float32
+    )

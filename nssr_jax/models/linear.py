@@ -20,6 +20,7 @@ MAX_LINKS = 20_000_000  # in all, so a large catalogue has fewer neighbours an i
 LINKED_EVENTS = 500  # of each user, the latest: the work grows with their square
 BLOCK_LINKS = 2**23
 TREND_HALF_LIFE = 0.03
+SUCCESSORS = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,6 +112,24 @@ class ItemKNN(ItemItem):
                 yield block
 
         return sparse.strongest(blocks(), self.most_links(log.n_items))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Successors(ItemItem, abstract=True):
+    """Links to the items that came soon after, by 1 / their distance, shrunk as `ItemKNN`'s are."""
+
+    neighbours: int = 200
+
+    def links(self, log: Log) -> csr_array:
+        histories, shape = log.histories.last(LINKED_EVENTS), (log.n_items, log.n_items)
+        items, ages, total = histories.values, histories.ages(), csr_array(shape, dtype=np.float32)
+        for lag in range(1, SUCCESSORS + 1):
+            firsts = np.flatnonzero(ages >= lag)
+            firsts = firsts[items[firsts] != items[firsts + lag]]
+            weights = np.full(len(firsts), 1 / lag, np.float32)
+            total += csr_array((weights, (items[firsts], items[firsts + lag])), shape)
+        shrunk = 1 / (np.sqrt(np.bincount(items, minlength=log.n_items)) + 1)
+        return sparse.strongest([sparse.scaled(total, shrunk, shrunk)], self.most_links(log.n_items))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,7 +12,7 @@ from nssr_jax.checks import require_choice, require_number, require_sizes
 from nssr_jax.data.log import Log
 from nssr_jax.data.sequences import Histories
 from nssr_jax.models import suiting
-from nssr_jax.models.base import Model, Scorer, Weights
+from nssr_jax.models.base import Model, NewItems, Scorer, Weights
 from nssr_jax.models.objectives import LOSSES, Objective
 from nssr_jax.nn import ENCODERS, repeats
 from nssr_jax.nn.network import Network
@@ -41,6 +41,8 @@ class LearnedModel(Model, abstract=True):
         penalty: The lambda of equation 18.
         negatives: How many a sampled loss draws; by default its own number.
         negative_weight: The non-sampling loss's c.
+        item_features: Whether items' vectors draw on the log's table of items or, without one, on their
+            names. By default, on a table alone.
         dtype: Of the encoder's activations. Weights, the Gram matrix and losses stay in float32.
     """
 
@@ -56,6 +58,7 @@ class LearnedModel(Model, abstract=True):
     penalty: float = 0.0
     negatives: int | None = None
     negative_weight: float | None = None
+    item_features: bool | None = None
     dtype: Literal["float32", "bfloat16"] = "float32"
 
     encoder: ClassVar[Any]
@@ -63,7 +66,7 @@ class LearnedModel(Model, abstract=True):
     objective: ClassVar[Objective]  # each instance has its own, with its settings
     tower: ClassVar[Any] = IdTower
     loss_defaults: ClassVar[dict[str, dict[str, Any]]] = {}
-    own_inputs = personal = biased = reads_times = encodes_times = False
+    own_inputs = personal = biased = reads_times = encodes_times = gaps = False
     repeat_terms, horizon = 0, 1
 
     def __post_init__(self) -> None:
@@ -80,6 +83,7 @@ class LearnedModel(Model, abstract=True):
         require_choice("history", self.history, ("last", "all"))
         require_choice("predict", self.predict, ("event", "basket", "both"))
         require_choice("dtype", self.dtype, ("float32", "bfloat16"))
+        require_choice("item_features", self.item_features, (None, True, False))
         require_sizes(self, "dim", "max_len", "batch_size", *{"negatives"} & {*own})
         require_number("dropout", self.dropout, below=1)
         for name in ("learning_rate", "weight_decay", "penalty", *own):
@@ -98,10 +102,21 @@ class LearnedModel(Model, abstract=True):
         text = json.dumps(settings | self.encoder_settings, default=np.generic.item)
         encoder = Blueprint(kind, self.dim, text, self.dtype)
         tower = Blueprint(self.tower, self.dim * (1 + self.personal) + self.biased)
-        return Network(encoder, tower, self.own_inputs, self.personal, self.biased, self.repeat_terms)
+        return Network(
+            encoder, tower, self.own_inputs, self.personal, self.biased, self.repeat_terms, self.gaps
+        )
 
-    def initial_weights(self, n_items: int, n_users: int, seed: int) -> Weights:
-        return self.network.initial_weights(n_items, n_users * self.personal, np.uint32(seed % 2**32))
+    def initial_weights(
+        self, n_items: int, n_users: int, seed: int, features: int = 0, typed: bool = False
+    ) -> Weights:
+        sizes = n_items, n_users * self.personal, features, typed
+        return self.network.initial_weights(*sizes, np.uint32(seed % 2**32))
+
+    def with_items(self, weights: Weights, new: NewItems) -> Weights:
+        """The new items' rows are guessed from their nearest."""
+        tables = {name: np.asarray(weights[name]) for name in weights.keys() & {"items", "inputs"}}
+        grown = {name: np.vstack([table, new.nearest @ table]) for name, table in tables.items()}
+        return weights | grown | {"features": np.vstack([weights["features"], new.features])}
 
     def scorer(self, weights: Weights, n_items: int) -> Scorer:
         weights = sharding.spread(weights)

@@ -12,11 +12,18 @@ from nssr_jax.models.base import Weights
 
 def by_item(histories: Sequences, weights: np.ndarray, n_items: int, *, summed: bool = False) -> csr_array:
     """A row a history, with the highest of each item's events' `weights`, or their sum."""
+    return each_by_item(histories, [weights], n_items, summed=summed)[0]
+
+
+def each_by_item(
+    histories: Sequences, weightings: list[np.ndarray], n_items: int, *, summed: bool = False
+) -> list[csr_array]:
     rows, items, events = histories.distinct()
-    values = np.zeros(len(rows), np.float32)
-    (np.add if summed else np.maximum).at(values, events, weights.astype(np.float32))
-    starts = np.searchsorted(rows, np.arange(len(histories) + 1)).astype(np.int32)
-    return csr_array((values, items.astype(np.int32), starts), (len(histories), n_items))
+    places = items.astype(np.int32), np.searchsorted(rows, np.arange(len(histories) + 1)).astype(np.int32)
+    values = np.zeros((len(weightings), len(rows)), np.float32)
+    for own, weights in zip(values, weightings, strict=True):
+        (np.add if summed else np.maximum).at(own, events, weights.astype(np.float32))
+    return [csr_array((own, *places), (len(histories), n_items)) for own in values]
 
 
 def strongest(blocks: Iterable[csr_array], count: int) -> csr_array:

@@ -28,6 +28,7 @@ def sizes(model: Any, log: Log, given: dict[str, Any]) -> dict[str, Any]:
 
 
 def has_baskets(log: Log) -> bool:
+    log = log.targeted()
     baskets = log.histories.where(log.basket_starts()).lengths
     # Of a user's baskets, the first is no target and the last may be held out.
     targets = np.maximum(baskets - 2, 0).sum()

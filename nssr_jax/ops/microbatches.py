@@ -1,6 +1,5 @@
 """How many rows are computed at a time, and an encoder's pass over any number of histories."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -41,9 +40,10 @@ def last_outputs(
     batches = lay_out(recent, starts, (calls, *shape))
     call_of, last_token = np.divmod(starts + recent.lengths - 1, shape[0] * shape[1] * length)
     outputs = np.zeros((len(histories), network.query_dim + network.repeat_terms), np.float32)
+    fields = {name: field for name, field in batches._asdict().items() if field is not None}
     for call in range(calls):
         # One array is handed over faster than several.
-        encoded = _encode(network, weights, np.stack([field[call] for field in batches if field is not None]))
+        encoded = _encode((network, *fields), weights, np.stack([field[call] for field in fields.values()]))
         outputs[filled[call_of == call]] = np.asarray(encoded).reshape(-1, outputs.shape[1])[
             last_token[call_of == call]
         ]
@@ -52,6 +52,8 @@ def last_outputs(
 
 @partial(device.jit, threaded=True)
 def _encode(
-    network: Callable[[Any, Batch], Array], weights: Any, fields: Array
+    named: tuple[Any, ...], weights: Any, fields: Array
 ) -> Float[Array, "microbatches rows length outputs"]:
-    return sharding.replicated(jax.lax.map(partial(network, weights), Batch(*sharding.by_rows(fields))))
+    """`named` is the network, then the names of the batch's fields."""
+    batch = Batch(**dict(zip(named[1:], sharding.by_rows(fields), strict=True)))
+    return sharding.replicated(jax.lax.map(partial(named[0], weights), batch))

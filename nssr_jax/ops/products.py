@@ -63,6 +63,12 @@ def pairwise_scores(
     return matmul(vectors, stored(features_first(queries)))
 
 
+def rows_times(x: Float[Array, "*rows m"], kernel: Float[Array, "m n"]) -> Float[Array, "*rows n"]:
+    if not tuned():
+        return x @ kernel
+    return matmul(stored(x.reshape(-1, len(kernel))), kernel).reshape(*x.shape[:-1], -1)
+
+
 def sigmoid(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     return stored(jax.nn.sigmoid(stored(x)))
 

@@ -40,12 +40,14 @@ class Chunk(NamedTuple):
     fallback: Float[Array, " items"]
 
     @classmethod
-    def of(cls, scores: Scores, histories: Sequences, fallback: Float[Array, " items"]) -> "Chunk":
+    def of(
+        cls, scores: Scores, histories: Sequences, seen: Sequences, fallback: Float[Array, " items"]
+    ) -> "Chunk":
         shape = len(histories), len(fallback)
-        seen = Entries(histories.owners(), histories.values, np.ones(len(histories.values), bool))
+        marks = Entries(seen.owners(), seen.values, np.ones(len(seen.values), bool))
         if scores.sparse is not None:
             scores = scores._replace(sparse=_for_device(scores.sparse, shape))
-        return cls(scores, _for_device(seen, shape), histories.lengths == 0, fallback)
+        return cls(scores, _for_device(marks, shape), histories.lengths == 0, fallback)
 
 
 def chunk_size(histories: int, n_items: int) -> int:

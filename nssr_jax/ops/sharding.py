@@ -91,7 +91,7 @@ def gather(tree: Any, n_items: int) -> Any:
 
 
 def _is_table(path: tuple) -> bool:
-    return [key for key in path if isinstance(key, DictKey)] == [DictKey(ITEMS)]
+    return [key for key in path if isinstance(key, DictKey)] in ([DictKey(ITEMS)], [DictKey("features")])
 
 
 def _spec(path: tuple) -> PartitionSpec:

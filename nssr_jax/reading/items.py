@@ -77,7 +77,8 @@ def read_items(
     earlier = rows != last[codes]
     if differing := len(set(codes[earlier][_differ(values.values(), rows[earlier], last[codes[earlier]])])):
         notes.append(f"{differing:,} items are listed again with other values: the last row of each counts")
-    return Items(ids[codes[~earlier]], {name: values[name][~earlier] for name in values}, notes)
+    found = Items(ids[codes[~earlier]], {name: values[name][~earlier] for name in values}, notes)
+    return replace(found, name_column=name_column(found))
 
 
 def name_column(items: Items) -> str | None:

@@ -35,7 +35,7 @@ def explain(fitted: "Recommender", history: Histories, item: int) -> Explanation
     whole = float(leads(fitted.ranker.all_scores(history)[0]))
     if not len(history.values):
         return Explanation(fitted.item_ids[item], {"pop": whole}, {})
-    by_part = fitted.model.parts(fitted.weights, len(fitted.catalogue), fitted.ranker.with_times(history))
+    by_part = fitted.model.parts(fitted.weights, len(fitted.catalogue), fitted.ranker.completed(history))
     parts = {name: float(leads(scores)) for name, scores in by_part.items()} or {fitted.model.name: whole}
     past = np.array([*dict.fromkeys(history.values[::-1].tolist())][:TRIED_ITEMS])
     lost = [whole]

@@ -11,7 +11,7 @@ import numpy as np
 
 import streamgraph as sg
 from nssr_jax.reading.sql import literal, workspace
-from nssr_jax.serving.recommender import Ids, Recommender
+from nssr_jax.serving.recommender import Conditions, Ids, Recommender
 
 FORMATS = {".parquet": "FORMAT parquet", ".csv": "FORMAT csv, HEADER"}
 COLUMNS = ["user", "rank", "item", "score", "fallback", "name"]
@@ -29,6 +29,7 @@ def write_recommendations(
     allow: Ids | None = None,
     deny: Ids = (),
     active_days: float | None = None,
+    where: Conditions = None,
     max_repeats: int | None = None,
 ) -> int:
     """Write every user's list as user, rank, item, score, fallback and any name. Returns the number of rows.
@@ -50,7 +51,7 @@ def write_recommendations(
     ):
         raise FileExistsError(f"{path} is not a file of recommendations, so it is left alone; choose another")
     users, names = recommender.known_users(), recommender.catalogue.names if names is None else names
-    allowed = recommender.catalogue.allowed(allow, deny, active_days)
+    allowed = recommender.catalogue.allowed(allow, deny, active_days, where)
     items, scores = recommender.top(users.histories, k, exclude_seen, allowed, max_repeats)
     user, place = np.nonzero(scores > -np.inf)
     lists = {"user": user, "rank": place + 1, "item": items[user, place], "score": scores[user, place]}

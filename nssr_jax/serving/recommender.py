@@ -12,21 +12,25 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float, Int, Shaped
 
+from nssr_jax.data.event_types import EventTypes
+from nssr_jax.data.items import Items
 from nssr_jax.data.log import Log
 from nssr_jax.data.seen import excludes_seen
 from nssr_jax.data.sequences import Histories
 from nssr_jax.evaluation.ranks import Ranker
+from nssr_jax.models import blend
 from nssr_jax.models.base import Model, Weights
-from nssr_jax.models.blend import USUAL
 from nssr_jax.models.sequential import LearnedModel
 from nssr_jax.ops.scores import Scores
-from nssr_jax.serving import saving, vectors
+from nssr_jax.serving import new_items, saving, vectors
 from nssr_jax.serving.catalogue import Catalogue
 from nssr_jax.serving.explaining import Explanation, explain
 from nssr_jax.serving.users import Users
 from streamgraph import require_count
 
 Ids = Iterable[Any]
+Types = Iterable[str | None]
+Conditions = str | Iterable[str] | None
 
 
 @dataclass(frozen=True)
@@ -78,13 +82,17 @@ class Recommender:
         return self.catalogue.ids
 
     @property
+    def event_types(self) -> EventTypes | None:
+        """Their `names`, and the `targets` that lists are for."""
+        return self.catalogue.event_types
+
+    @property
     def parts(self) -> list[str]:
         """Those that `auto` kept; for another model, its name."""
-        coefficients = self.weights.get("blend", {}).get("coefficients")
         return (
-            [self.model.name]
-            if coefficients is None
-            else [name for name in USUAL if coefficients[name].any()]
+            blend.kept(self.weights["blend"]["coefficients"])
+            if "blend" in self.weights
+            else [self.model.name]
         )
 
     def recommend(
@@ -93,10 +101,12 @@ class Recommender:
         k: int = 10,
         *,
         user: Any = None,
+        types: Types | None = None,
         exclude_seen: bool | None = None,
         allow: Ids | None = None,
         deny: Ids = (),
         active_days: float | None = None,
+        where: Conditions = None,
         max_repeats: int | None = None,
     ) -> Recommendation:
         """The items most likely to come next.
@@ -105,33 +115,39 @@ class Recommender:
             history: Item ids, oldest first. With a `user` they follow that user's own, as a cart does.
             k: The length of the list.
             user: A user of the training log.
+            types: The type of each of the history's events; by default the target's.
             exclude_seen: Whether to leave out the history's items; by default as fitted.
             allow: List only these items, by id or name.
             deny: Never list these.
             active_days: Only items with an event in the training log's last so many days.
+            where: Conditions on the table of items, such as `"brand = Acme"`.
             max_repeats: List at most this many of the history's items.
         """
-        allowed = self.catalogue.allowed(allow, deny, active_days)
-        return self._lists(*self._history(history, user), k, exclude_seen, allowed, max_repeats)[0]
+        allowed = self.catalogue.allowed(allow, deny, active_days, where)
+        return self._lists(*self._history(history, user, types), k, exclude_seen, allowed, max_repeats)[0]
 
     def recommend_batch(
         self,
         histories: Iterable[Ids],
         k: int = 10,
         *,
+        types: Iterable[Types] | None = None,
         exclude_seen: bool | None = None,
         allow: Ids | None = None,
         deny: Ids = (),
         active_days: float | None = None,
+        where: Conditions = None,
         max_repeats: int | None = None,
     ) -> list[Recommendation]:
         """One list for each of `histories`. The other arguments are those of `recommend`."""
-        allowed = self.catalogue.allowed(allow, deny, active_days)
-        return self._lists(*self.catalogue.encode(histories), k, exclude_seen, allowed, max_repeats)
+        allowed = self.catalogue.allowed(allow, deny, active_days, where)
+        return self._lists(*self.catalogue.encode(histories, types), k, exclude_seen, allowed, max_repeats)
 
-    def explain(self, item: Any, history: Ids | None = None, *, user: Any = None) -> Explanation:
+    def explain(
+        self, item: Any, history: Ids | None = None, *, user: Any = None, types: Types | None = None
+    ) -> Explanation:
         """The past items and the model's parts behind `item`'s score for a `history`, a `user` or both."""
-        return explain(self, self._history(history, user)[0], int(self._one(item).values[0]))
+        return explain(self, self._history(history, user, types)[0], int(self._one(item).values[0]))
 
     def similar_items(
         self,
@@ -141,12 +157,13 @@ class Recommender:
         allow: Ids | None = None,
         deny: Ids = (),
         active_days: float | None = None,
+        where: Conditions = None,
     ) -> Recommendation:
         """The items most like `item`. The filters are those of `recommend`.
 
         Scores are the strengths of its links, if the model has links, and otherwise its vectors' cosines.
         """
-        one, allowed = self._one(item), self.catalogue.allowed(allow, deny, active_days)
+        one, allowed = self._one(item), self.catalogue.allowed(allow, deny, active_days, where)
         if (likeness := self.model.links_of(self.weights, len(allowed), int(one.values[0]))) is None:
             likeness = self._unit_vectors @ self._unit_vectors[one.values[0]]
         else:
@@ -154,6 +171,14 @@ class Recommender:
         ranker = Ranker(lambda *_: Scores(dense=likeness[None]), self._counts)
         (items,), (scores,) = ranker.top_items(one, k, True, allowed)
         return self._list(items, scores, [], False)
+
+    def with_items(self, items: Items) -> "Recommender":
+        """With a table of `items`, and no training.
+
+        New ones can then be listed, be in a history and have similar items, if the model was fitted with
+        features. For known ones, the table updates names and what `where` goes by.
+        """
+        return new_items.with_items(self, items)
 
     @cached_property
     def item_vectors(self) -> Float[np.ndarray, "items dim"]:
@@ -169,16 +194,14 @@ class Recommender:
 
     def attention_weights(self, history: Ids) -> Float[np.ndarray, "blocks heads n n"]:
         """How much each position (row) attends to each earlier one, over the last `max_len` known items."""
-        return vectors.attention(
-            *self._learned, self.catalogue.encode([history])[0].values, self.ranker.timed
-        )
+        return vectors.attention(*self._learned, self.catalogue.encode([history])[0].values, self.ranker)
 
     def export_encoder(self, platforms: Iterable[str] = ("cpu", "cuda", "tpu")) -> jax.export.Exported:
         """The encoder and its weights, from int32 [batch, max_len] to query vectors [batch, dim].
 
         Each row holds indices into `item_ids`, oldest first, padded on the left with -1.
         """
-        return vectors.export(*self._learned, tuple(platforms), self.ranker.timed)
+        return vectors.export(*self._learned, tuple(platforms), self.ranker)
 
     def save(self, folder: str | os.PathLike[str], *, histories: bool | None = None) -> None:
         """Replace the model in `folder`. With `histories=False` it holds nothing about any user.
@@ -223,7 +246,8 @@ class Recommender:
     @cached_property
     def ranker(self) -> Ranker:
         scorer = self.model.scorer(self.weights, len(self.catalogue))
-        return Ranker(scorer, self._counts, self.catalogue.latest if self.model.reads_times else None)
+        now = self.catalogue.latest if self.model.reads_times else None
+        return Ranker(scorer, self._counts, now, self.event_types)
 
     @cached_property
     def _counts(self) -> Float[jax.Array, " items"]:
@@ -247,18 +271,20 @@ class Recommender:
             raise ValueError(f"the model does not know the item {unknown[0]!r}")
         return histories
 
-    def _history(self, history: Ids | None, user: Any) -> tuple[Histories, list[list[str]]]:
+    def _history(
+        self, history: Ids | None, user: Any, types: Types | None
+    ) -> tuple[Histories, list[list[str]]]:
         if history is None and user is None:
             raise ValueError("give a history, a user or both")
-        given, unknown = self.catalogue.encode([() if history is None else history])
+        given, unknown = self.catalogue.encode(
+            [() if history is None else history], None if types is None else [types]
+        )
         if user is None:
             return given, unknown
         own = self.known_users().history_of(user)
-        times = (
-            None if own.times is None else np.append(own.times, [self.catalogue.latest] * len(given.values))
-        )
-        joined = Histories(np.append(own.values, given.values), own.lengths + given.lengths, own.users, times)
-        return (joined if len(given.values) else own), unknown
+        return (
+            self.ranker.completed(own).followed_by(self.ranker.completed(given)) if len(given.values) else own
+        ), unknown
 
     def _lists(
         self,

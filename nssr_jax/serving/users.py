@@ -22,7 +22,7 @@ class Users:
 
     @classmethod
     def of(cls, log: Log, estimated_until: int | None = None) -> "Users":
-        return cls(log.user_ids, Histories.of_all_users(log.histories, log.times), estimated_until)
+        return cls(log.user_ids, Histories.of_all_users(log.histories, log.times, log.types), estimated_until)
 
     def history_of(self, user: Any) -> Histories:
         """A batch of one history, which is empty for an unknown user."""

@@ -8,6 +8,7 @@ from jaxtyping import Array, Float, Int
 
 from nssr_jax import ops
 from nssr_jax.data.batch import Batch
+from nssr_jax.evaluation.ranks import Ranker
 from nssr_jax.models.base import Weights
 from nssr_jax.models.sequential import LearnedModel
 from nssr_jax.nn.network import Network
@@ -15,20 +16,20 @@ from nssr_jax.ops import device
 
 
 def attention(
-    model: LearnedModel, weights: Weights, history: Int[np.ndarray, " length"], timed: bool
+    model: LearnedModel, weights: Weights, history: Int[np.ndarray, " length"], ranker: Ranker
 ) -> Float[np.ndarray, "blocks heads n n"]:
     n = min(len(history), model.max_len)
     items = np.pad(history[len(history) - n :], (model.max_len - n, 0), constant_values=-1)
-    if not (found := _attention(model.network, weights, _batch(jnp.asarray(items[None]), timed))):
+    if not (found := _attention(model.network, weights, _batch(jnp.asarray(items[None]), ranker))):
         raise ValueError(f"{model.name} has no attention")
     return np.concatenate(found)[..., :n, :n]
 
 
 def export(
-    model: LearnedModel, weights: Weights, platforms: tuple[str, ...], timed: bool
+    model: LearnedModel, weights: Weights, platforms: tuple[str, ...], ranker: Ranker
 ) -> jax.export.Exported:
     def encode(items: Int[Array, "n max_len"]) -> Float[Array, "n dim"]:
-        batch, network = _batch(items, timed), model.network
+        batch, network = _batch(items, ranker), model.network
         with device.plain():
             queries = network.queries(weights, network.inputs(weights, batch), batch)
         return jnp.where((batch.mask & (batch.positions == 0))[..., None], queries, 0).sum(1)
@@ -37,13 +38,15 @@ def export(
     return jax.export.export(jax.jit(encode), platforms=platforms)(rows)
 
 
-def _batch(items: Int[Array, "rows length"], timed: bool) -> Batch:
+def _batch(items: Int[Array, "rows length"], ranker: Ranker) -> Batch:
     """From one unknown user's history a row, padded on the left with -1."""
     length = items.shape[1]
     positions = (items >= 0).sum(1, keepdims=True) - 1 - jnp.arange(length)[None]
     mask = positions >= 0
     items = jnp.take_along_axis(items, length - 1 - positions * mask, 1) * mask
-    return Batch(items, positions * mask, mask.astype(int), -mask.astype(int), 0 * items if timed else None)
+    times = None if ranker.now is None else 0 * items
+    types = None if ranker.event_types is None else mask * int(ranker.event_types.index_of([None])[0])
+    return Batch(items, positions * mask, mask.astype(int), -mask.astype(int), times, types)
 
 
 @device.jit

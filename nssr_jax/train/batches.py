@@ -15,6 +15,7 @@ from nssr_jax.ops.microbatches import rows_at_once
 MIN_STEPS = 16  # a small log gets smaller batches, or its epochs would hardly move the weights
 MIN_TOKENS_A_THREAD = 1000
 FEW_TOKENS = 2**22
+UNTIMED_EVERY = 10  # windows; such a one has no gaps, as a history that is given without times has none
 SAME_BASKET_SHARE = 0.5  # of targets under predict="both", where there is a choice
 
 
@@ -27,17 +28,46 @@ class Epoch(NamedTuple):
     seeds: UInt32[np.ndarray, "steps microbatches"]
 
 
+class _Wanted(NamedTuple):
+    """The target events' `items`, and where among them the rest of each event's basket and the next lie."""
+
+    items: Int[np.ndarray, " targets"]
+    rest_start: Int[np.ndarray, " events"]
+    next_start: Int[np.ndarray, " events"]
+    next_end: Int[np.ndarray, " events"]
+
+    @classmethod
+    def of(cls, log: Log, by_basket: bool) -> "_Wanted":
+        targets, so_far = log.targeted(), np.cumsum(log.is_target(), dtype=np.int32)
+        next_start, next_end = so_far, so_far + 1
+        if by_basket:
+            next_start, ends = so_far[_basket_ends(log) - 1], _basket_ends(targets)
+            next_end = np.append(ends, len(targets))[next_start]
+        own_end = np.repeat(targets.histories.ends.astype(np.int32), log.histories.lengths)
+        return cls(targets.histories.values, so_far, next_start, np.minimum(next_end, own_end))
+
+    @property
+    def has_next(self) -> Bool[np.ndarray, " events"]:
+        return self.next_start < self.next_end
+
+
+def _basket_ends(log: Log) -> Int[np.ndarray, " events"]:
+    opens = log.basket_starts()
+    return np.append(np.flatnonzero(opens), len(log))[np.cumsum(opens)]
+
+
 class Batches:
     """`tokens` has every row, and then an `empty_row` to fill steps up. Nothing here depends on the cores."""
 
     def __init__(self, model: LearnedModel, log: Log) -> None:
         histories, length, encoder = log.histories, model.max_len, model.network.encoder
-        opens = np.ones(len(log), bool) if model.predict == "event" else log.basket_starts()
-        following = np.cumsum(opens, dtype=np.int32)
-        has_next = histories.where(opens).ages()[following - 1] > 0  # whether a basket follows the event's
-        transitions = histories.where(histories.ages() > 0 if model.predict == "both" else has_next).lengths
+        wanted = _Wanted.of(log, by_basket=model.predict != "event")
+        has_target = wanted.rest_start < wanted.next_end if model.predict == "both" else wanted.has_next
+        transitions = histories.where(has_target).lengths
         windows = -(-transitions // length) if model.history == "all" else np.minimum(transitions, 1)
         if not windows.any():
+            if not log.is_target().all():
+                raise ValueError("there is nothing to learn from: no target event follows another event")
             unit = "basket" if model.predict == "basket" else "event"
             raise ValueError(f"there is nothing to learn from: no user has two {unit}s")
         order = np.random.default_rng(0).permutation(windows.sum())  # or neighbouring ids would share rows
@@ -50,21 +80,21 @@ class Batches:
         length = min(length, -(-int(lengths.max()) // 8) * 8)
         starts, self.empty_row = (pack if encoder.packed else one_a_row)(lengths, length)
         times = log.times[events] if model.encodes_times and log.times is not None else None
-        inputs = Histories(histories.values[events], lengths, users, times)
+        if times is not None and model.gaps:
+            times = times * np.repeat(np.arange(len(lengths)) % UNTIMED_EVERY > 0, lengths)
+        types = None if log.types is None else log.types[events]
+        inputs = Histories(histories.values[events], lengths, users, times, types)
         # A small log gets spare rows, so that logs of about its size share a compiled step.
         spare = self.empty_row * length < FEW_TOKENS
         self.tokens = lay_out(
             inputs, starts, (1 << self.empty_row.bit_length() if spare else self.empty_row + 1, length)
         )
 
-        self._items, self._targets = histories.values, np.zeros_like(self.tokens.items)
+        self._items, self._targets = wanted.items, np.zeros_like(self.tokens.items)
         filled, self._both = ranges(starts, lengths), model.predict == "both"
-        self._targets.reshape(-1)[filled] = histories.values[events + 1]
-        self._choices = None
-        if not opens.all():
-            firsts = np.append(np.flatnonzero(opens), [len(log)] * 2)
-            next_start, next_end = firsts[following[events]], firsts[following[events] + 1]
-            self._choices = filled, events + 1, next_start, np.where(has_next[events], next_end, next_start)
+        bounds = [each[events] for each in wanted[1:]]
+        self._targets.reshape(-1)[filled] = wanted.items[bounds[0]]
+        self._choices = None if model.predict == "event" or log.basket_starts().all() else (filled, *bounds)
 
         self.steps = min(self.empty_row, max(MIN_STEPS, -(-len(lengths) // model.batch_size)))
         rows_a_step = -(-self.empty_row // self.steps)

@@ -10,9 +10,10 @@ import numpy as np
 from jax.sharding import Mesh
 
 from nssr_jax import storage
+from nssr_jax.data.holdout import Holdout
 from nssr_jax.data.log import Log
-from nssr_jax.data.splits import Holdout, Protocol, validation
-from nssr_jax.evaluation.comparison import BASELINES, Verdict, judge
+from nssr_jax.data.splits import Protocol, validation
+from nssr_jax.evaluation.comparison import Verdict, baselines_for, judge
 from nssr_jax.models.auto import Auto
 from nssr_jax.models.base import Model
 from nssr_jax.serving.recommender import Recommender
@@ -65,8 +66,8 @@ def fit_final(
     Args:
         model: Its settings, such as `Best.suited_to(log)`.
         log: Every event.
-        hold_out: The latest "period", or users' last "basket" or "event"; by default the first of those
-            that has enough users.
+        hold_out: The latest "period", users' last "basket" or "event", or the latest "session"s; by default
+            the first of those that has enough users.
         epochs: At most this many; by default 200, or 20 without validation. The rest are as for `fit`.
     """
     run = Run(MAX_EPOCHS if epochs is None else epochs, seed, patience, validate_every, checkpoint)
@@ -85,11 +86,10 @@ def fit_final(
     run.tell(f"validating on {valid}")
     # The blend must not learn that items without events are sure to be taken, as they would be here.
     history = valid.history.compact() if isinstance(model, Auto) else valid.history
-    history, past = begin(model, history, blank.exclude_seen, warm_start)
+    history, past = begin(model, history, blank.exclude_seen, warm_start, blank.catalogue.vocabulary)
     searched = run.train(past, history, valid, warm_start)
-    baselines = [
-        fit(other, valid.history, exclude_seen=blank.exclude_seen) for other in BASELINES if other != model
-    ]
+    others = [other for other in baselines_for(log) if other != model]
+    baselines = [fit(other, valid.history, exclude_seen=blank.exclude_seen) for other in others]
     verdict = judge(searched, baselines, valid, VALIDATION_CUTOFF)
     again, start = replace(run, epochs=max(searched.epochs, 1), checkpoint_name=REFIT), None
     if isinstance(model, Auto):  # it goes on from the validated weights, and keeps their blend

@@ -12,9 +12,11 @@ from pathlib import Path
 import numpy as np
 from jax.sharding import Mesh
 
+from nssr_jax.data.holdout import Holdout
 from nssr_jax.data.log import Log
 from nssr_jax.data.seen import excludes_seen
-from nssr_jax.data.splits import FEWEST_USERS, Holdout
+from nssr_jax.data.splits import FEWEST_USERS
+from nssr_jax.data.vocabulary import Vocabulary
 from nssr_jax.evaluation.metrics import evaluate
 from nssr_jax.models.auto import Auto
 from nssr_jax.models.base import Model
@@ -129,16 +131,25 @@ def fit(
 
 
 def begin(
-    model: Model, log: Log, exclude_seen: bool | None, earlier: Recommender | None
+    model: Model,
+    log: Log,
+    exclude_seen: bool | None,
+    earlier: Recommender | None,
+    vocabulary: Vocabulary | None = None,
 ) -> tuple[Log, Recommender]:
     """All the events to learn, and their recommender without its weights."""
     if not isinstance(log, Log):
         raise TypeError(f"expected a log, from read_log or split.train, not a {type(log).__name__}")
     log = warm.extended(log, earlier)
+    catalogue = warm.catalogue_of(log, earlier)
+    if isinstance(model, LearnedModel):
+        vocabulary = vocabulary or (earlier.catalogue.vocabulary if earlier else None)
+        if model.item_features or (model.item_features is None and (log.items or vocabulary)):
+            catalogue = replace(catalogue, vocabulary=vocabulary or Vocabulary.of(catalogue.descriptions))
     return log, Recommender(
         model,
         {},
-        warm.catalogue_of(log, earlier),
+        catalogue,
         Users.of(log, warm.estimated_until(earlier)),
         excludes_seen(exclude_seen, earlier or log),
         reading=log.reading.options if log.reading else earlier.reading if earlier else None,
@@ -215,10 +226,12 @@ class Run:
         earlier: Recommender | None,
         patience_steps: int,
     ) -> Recommender:
-        trainer = Trainer(model, log, self.seed, self.mesh)
+        features = blank.catalogue.features
+        trainer = Trainer(model, log, self.seed, self.mesh, features)
+        fixed = {} if features is None else {"features": features}
         steps, positions = trainer.batches.steps, trainer.batches.positions
         patience = self.patience or max(PATIENCE_EPOCHS, math.ceil(patience_steps / steps))
-        weights = warm.starting_weights(model, log, self.seed, earlier)
+        weights = warm.starting_weights(model, log, self.seed, earlier, features)
         reached = Progress(trainer.initial_state(weights), 0, weights, 0, None)
         if checkpoints := self._checkpoints(blank, log, valid, earlier, patience):
             reached = checkpoints.restore(reached) if self.resume else reached
@@ -229,7 +242,7 @@ class Run:
             )
 
         def best() -> Recommender:
-            return replace(blank, weights=reached.best_weights, epochs=reached.best_epoch)
+            return replace(blank, weights=reached.best_weights | fixed, epochs=reached.best_epoch)
 
         def last_epoch() -> int:
             out_of_patience = -(-(reached.best_epoch + patience) // self.validate_every) * self.validate_every
@@ -242,7 +255,7 @@ class Run:
                 state, loss = trainer.run_epoch(reached.state, epoch)
                 seconds = time.perf_counter() - started
                 if valid is not None and (epoch % self.validate_every == 0 or epoch == self.epochs):
-                    current = replace(blank, weights=state.average)
+                    current = replace(blank, weights=state.average | fixed)
                     metrics = evaluate(current, valid, (10, VALIDATION_CUTOFF), mesh=self.mesh)
             except FloatingPointError:
                 if checkpoints:

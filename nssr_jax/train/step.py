@@ -20,6 +20,8 @@ from nssr_jax.ops import sharding
 
 WARMUP_STEPS = 50
 
+Features = Float[Array, "items features"] | None  # fixed, so kept apart from the weights that learn
+
 
 class Point(NamedTuple):
     """What one step hands to the next. `prepared` is what the loss needs of the whole item table."""
@@ -36,6 +38,7 @@ class Data(NamedTuple):
     targets: Int[Array, "all_rows length"]
     popularity: Popularity
     in_same_basket: Bool[Array, "all_rows length"] | None = None
+    features: Features = None
 
 
 class Sums(NamedTuple):
@@ -71,8 +74,10 @@ class Step:
         rate = optax.linear_schedule(model.learning_rate / WARMUP_STEPS, model.learning_rate, WARMUP_STEPS)
         return optax.adamw(rate, b2=0.98, weight_decay=model.weight_decay, mask=matrices)
 
-    def prepare(self, weights: Weights) -> Any:
-        return self.objective.prepare(self.network.item_vectors(weights, self.n_items))
+    def prepare(self, weights: Weights, features: Features = None) -> Any:
+        return self.objective.prepare(
+            self.network.item_vectors(weights | {"features": features}, self.n_items)
+        )
 
     def loss(
         self, layers: Weights, predictions: Predictions, batch: Batch, in_same_basket: Array | None = None
@@ -112,7 +117,7 @@ class Step:
             ids = ids_of(batch, targets, seed)
 
             def loss(layers: Weights, prepared: Any, looked_up: dict[str, Array]) -> Float[Array, ""]:
-                vectors = network.vectors(layers, looked_up, ids)
+                vectors = network.vectors(layers | {"features": data.features}, looked_up, ids)
                 queries = network.queries(layers, vectors, batch, seed)
                 return self.loss(
                     layers,
@@ -139,12 +144,12 @@ class Step:
         )
         return Sums(loss, jnp.count_nonzero(batches.segments), by_layers, by_prepared, by_table, by_lookup)
 
-    def gradient(self, weights: Weights, shares: list[Sums]) -> Weights:
+    def gradient(self, weights: Weights, shares: list[Sums], features: Features = None) -> Weights:
         """The gradient of equation 18, with its penalty, from the sums of a step's threads."""
         by_layers, by_prepared, by_table = jax.tree.map(
             lambda *parts: sum(parts), *[(s.by_layers, s.by_prepared, s.by_table) for s in shares]
         )
-        (total,) = jax.vjp(self.prepare, weights)[1](by_prepared)
+        (total,) = jax.vjp(partial(self.prepare, features=features), weights)[1](by_prepared)
         total |= {
             name: optax.tree.add(total[name], summed) for name, summed in (by_layers | by_table).items()
         }
@@ -153,12 +158,16 @@ class Step:
         total = sharding.like_weights(total)
         return optax.tree.add_scale(total, 2 * self.model.penalty, weights) if self.model.penalty else total
 
-    def update(self, point: Point, shares: list[Sums]) -> tuple[Point, Float[Array, ""]]:
+    def update(self, point: Point, shares: list[Sums], features: Features) -> tuple[Point, Float[Array, ""]]:
         """The next point, and the step's summed loss."""
-        mean = optax.tree.scale(1 / sum(s.positions for s in shares), self.gradient(point.weights, shares))
+        mean = optax.tree.scale(
+            1 / sum(s.positions for s in shares), self.gradient(point.weights, shares, features)
+        )
         updates, moments = self.optimizer().update(mean, point.moments, point.weights)
         weights, moments = sharding.like_weights((jax.tree.map(jnp.add, point.weights, updates), moments))
-        return Point(weights, moments, self.prepare(weights)), jnp.stack([s.loss for s in shares]).sum()
+        return Point(weights, moments, self.prepare(weights, features)), jnp.stack(
+            [s.loss for s in shares]
+        ).sum()
 
     def _scatter(self, by_table: Weights, by_lookup: dict[str, tuple[Array, Array]]) -> Weights:
         for role, (ids, by_row) in by_lookup.items():

@@ -17,7 +17,7 @@ from nssr_jax.models.objectives import Popularity
 from nssr_jax.models.sequential import LearnedModel
 from nssr_jax.ops import device, sharding, threads
 from nssr_jax.train.batches import Batches, Epoch
-from nssr_jax.train.step import Data, Point, Step
+from nssr_jax.train.step import Data, Features, Point, Step
 
 # The weights delivered are a running average that leans on the last tenth or so of training. That does
 # what a decaying rate does, but needs no end fixed in advance, so training can stop or go on at any epoch.
@@ -52,10 +52,10 @@ _update = device.jit(Step.update, donate=True)
 
 
 @device.jit
-def _begin(step: Step, weights: Weights, moments: optax.OptState) -> Point:
+def _begin(step: Step, weights: Weights, moments: optax.OptState, features: Features) -> Point:
     """A copy, since steps overwrite their point."""
     weights, moments = sharding.like_weights(jax.tree.map(jnp.copy, (weights, moments)))
-    return Point(weights, moments, step.prepare(weights))
+    return Point(weights, moments, step.prepare(weights, features))
 
 
 def whole_epoch(
@@ -71,7 +71,7 @@ def whole_epoch(
     def take_step(index: Int[Array, ""], so_far: tuple[Point, Array]) -> tuple[Point, Array]:
         point, total = so_far
         point, loss = step.update(
-            point, [step.sums(point.weights, point.prepared, data, rows[index], seeds[index])]
+            point, [step.sums(point.weights, point.prepared, data, rows[index], seeds[index])], data.features
         )
         return point, total + loss
 
@@ -80,7 +80,7 @@ def whole_epoch(
         point, loss = jax.lax.fori_loop(span.firsts, span.ends, take_step, (point, zero))
         return (point, optax.incremental_update(point.weights, average, span.shares)), loss
 
-    start = Point(state.weights, state.moments, step.prepare(state.weights))
+    start = Point(state.weights, state.moments, step.prepare(state.weights, data.features))
     (point, average), losses = jax.lax.scan(take_span, (start, state.average), spans)
     return sharding.like_weights(State(point.weights, point.moments, average)), sharding.replicated(losses)
 
@@ -91,13 +91,20 @@ _whole_epoch = device.jit(whole_epoch)
 class Trainer:
     """Between epochs the state is whole, whatever the mesh, so a checkpoint fits any other."""
 
-    def __init__(self, model: LearnedModel, log: Log, seed: int, mesh: Mesh | None = None) -> None:
+    def __init__(
+        self,
+        model: LearnedModel,
+        log: Log,
+        seed: int,
+        mesh: Mesh | None = None,
+        features: np.ndarray | None = None,
+    ) -> None:
         self.step, self.seed, self.mesh = Step.of(model, log.n_items), seed, mesh
         with sharding.using(mesh):
             self.batches = Batches(model, log)
             self.threads = min(threads.count(), self.batches.most_threads, self.batches.shape[1])
-            self._tokens, self._popularity = sharding.spread(
-                (self.batches.tokens, Popularity.of(log.item_counts()))
+            self._tokens, self._popularity, self._fixed = sharding.spread(
+                (self.batches.tokens, Popularity.of(log.item_counts()), {"features": features})
             )
             self.batches.tokens = self._tokens  # so that only one copy is kept
 
@@ -123,7 +130,7 @@ class Trainer:
         with sharding.using(self.mesh):
             state, targets, in_same_basket = sharding.spread((state, epoch.targets, epoch.in_same_basket))
             run = self._in_threads if self.threads > 1 else partial(_whole_epoch, self.step)
-            data = Data(self._tokens, targets, self._popularity, in_same_basket)
+            data = Data(self._tokens, targets, self._popularity, in_same_basket, self._fixed["features"])
             state, losses = jax.block_until_ready(run(state, data, epoch.rows, epoch.seeds, spans))
             state = state if self.mesh is None else sharding.gather(state, self.step.n_items)
         return state, float(np.sum(losses, dtype=float)) / self.batches.positions
@@ -136,7 +143,11 @@ class Trainer:
         rows = np.pad(rows, ((0, 0), spare, (0, 0)), constant_values=self.batches.empty_row)
         rows = rows.reshape(len(rows), self.threads, -1, rows.shape[2])
         seeds = np.pad(seeds, ((0, 0), spare)).reshape(rows.shape[:3])
-        point, average, losses = _begin(self.step, state.weights, state.moments), state.average, []
+        point, average, losses = (
+            _begin(self.step, state.weights, state.moments, data.features),
+            state.average,
+            [],
+        )
         for first, end, share in zip(*spans, strict=True):
             for index in range(first, end):
                 tasks = [
@@ -144,7 +155,7 @@ class Trainer:
                     for own in zip(rows[index], seeds[index], strict=True)
                 ]
                 sums = list(threads.each(lambda task: _sums(self.step, *task), tasks))
-                point, loss = _update(self.step, point, sums)
+                point, loss = _update(self.step, point, sums, data.features)
                 losses.append(loss)
             average = _blend(point.weights, average, share) if end > first else average
         return State(point.weights, point.moments, average), losses

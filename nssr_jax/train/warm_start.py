@@ -6,12 +6,13 @@ import jax
 import numpy as np
 from jaxtyping import Bool, Int
 
+from nssr_jax.data.event_types import EventTypes
 from nssr_jax.data.log import Log
 from nssr_jax.data.provenance import user_digest
 from nssr_jax.data.sequences import Sequences, stable_order
 from nssr_jax.models.base import Weights
 from nssr_jax.models.sequential import LearnedModel
-from nssr_jax.nn.network import TABLES
+from nssr_jax.nn.network import OPTIONAL, TABLES
 from nssr_jax.serving.catalogue import NEVER, Catalogue
 from nssr_jax.serving.recommender import Recommender
 
@@ -47,7 +48,28 @@ def extended(log: Log, earlier: Recommender | None) -> Log:
         np.concatenate(times) if timed else None,
     )
     rows = np.concatenate([np.arange(-len(past), 0), new.rows])  # the log's own keep their order
-    return replace(joined, rows=rows[joined.rows], item_names=names, reading=log.reading)
+    event_types, types = _joined_types(past, new)
+    before = earlier.catalogue.items
+    return replace(
+        joined,
+        rows=rows[joined.rows],
+        item_names=names,
+        reading=log.reading,
+        types=None if types is None else types[joined.rows],
+        event_types=event_types,
+        items=before.updated(log.items) if before and log.items else before or log.items,
+    )
+
+
+def _joined_types(past: Log, new: Log) -> tuple[EventTypes | None, Int[np.ndarray, " events"] | None]:
+    """The earlier types keep their indices, which the weights go by. Untyped events have the usual one."""
+    if not (both := [part.event_types for part in (past, new) if part.event_types]):
+        return None, None
+    names = tuple(dict.fromkeys(name for each in both for name in each.names))
+    joined = EventTypes(names, both[-1].targets or both[0].targets)
+    return joined, np.concatenate(
+        [joined.of(part.event_types, part.types, len(part)) for part in (past, new)]
+    )
 
 
 def estimated_until(earlier: Recommender | None) -> int | None:
@@ -72,18 +94,22 @@ def catalogue_of(log: Log, earlier: Recommender | None) -> Catalogue:
     return replace(catalogue, counts=counts, last_times=last_times)
 
 
-def starting_weights(model: LearnedModel, log: Log, seed: int, earlier: Recommender | None) -> Weights:
+def starting_weights(
+    model: LearnedModel, log: Log, seed: int, earlier: Recommender | None, features: np.ndarray | None
+) -> Weights:
     """The earlier model's, if there is one, and random ones for all else."""
-    fresh = model.initial_weights(log.n_items, log.n_users, seed)
+    size, typed = 0 if features is None else features.shape[1], log.event_types is not None
+    fresh = model.initial_weights(log.n_items, log.n_users, seed, size, typed)
     if earlier is None:
         return fresh
-    layers = {name: earlier.weights.get(name, {}) for name in fresh if name not in TABLES}
+    added = {name: fresh[name] for name in fresh.keys() & OPTIONAL}
+    layers = {name: (added | earlier.weights).get(name, {}) for name in fresh if name not in TABLES}
     sizes = [
         (
             jax.tree.map(np.shape, {name: each.get(name, {}) for name in layers}),
             np.shape(each.get("items", ()))[1:],
         )
-        for each in (earlier.weights, fresh)
+        for each in (added | earlier.weights, fresh)
     ]
     if earlier.model.name != model.name or sizes[0] != sizes[1]:
         raise ValueError(f"a warm start needs the same model and sizes as {earlier.model}")
@@ -97,7 +123,8 @@ def starting_weights(model: LearnedModel, log: Log, seed: int, earlier: Recommen
 def _stored_log(earlier: Recommender) -> Log:
     if earlier.users is None:
         nothing = np.zeros(0, np.int32)
-        return Log.from_indices(np.zeros(0, object), earlier.item_ids, nothing, nothing, nothing.astype(int))
+        empty = Log.from_indices(np.zeros(0, object), earlier.item_ids, nothing, nothing, nothing.astype(int))
+        return replace(empty, event_types=earlier.event_types)
     histories, last_times = earlier.users.histories, earlier.catalogue.last_times
     times = histories.times
     if times is None and last_times is not None:
@@ -106,7 +133,8 @@ def _stored_log(earlier: Recommender) -> Log:
         runs = np.split(bounds + histories.ages(), histories.ends[:-1])
         times = np.concatenate([np.minimum.accumulate(run[::-1])[::-1] for run in runs]) - histories.ages()
     items = Sequences(histories.values, histories.lengths)
-    return Log(earlier.users.ids, earlier.item_ids, items, times, np.arange(len(items.values)))
+    stored = Log(earlier.users.ids, earlier.item_ids, items, times, np.arange(len(items.values)))
+    return replace(stored, types=histories.types, event_types=earlier.event_types)
 
 
 def _union(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -127,9 +155,7 @@ def _renumbered(log: Log, user_ids: np.ndarray, item_ids: np.ndarray) -> Log:
     owners = users[log.histories.owners()]
     order = stable_order(owners)
     histories = Sequences(items[log.histories.values[order]], np.bincount(owners, minlength=len(user_ids)))
-    return Log(
-        user_ids, item_ids, histories, None if log.times is None else log.times[order], log.rows[order]
-    )
+    return replace(log.at(order, histories), user_ids=user_ids, item_ids=item_ids)
 
 
 def _also_in(past: Log, new: Log, estimated_until: int | None) -> Bool[np.ndarray, " past"]:

@@ -7,8 +7,10 @@ import pytest
 import nssr_jax as nj
 from nssr_jax.data.log import DAY
 from nssr_jax.evaluation import trial
+from nssr_jax.models import blend
 from nssr_jax.serving.trend import LiveTrend
 from nssr_jax.train import blending
+from nssr_jax.train.coefficients import Candidates, likeliest
 from tests.helpers import SMALL, as_dict, same_weights
 
 START, DAYS, GROUPS = 19_723 * DAY, 200, 10  # from 2024-01-01
@@ -66,33 +68,37 @@ def test_no_event_after_the_cut_reaches_training_the_trend_or_the_blend(monkeypa
 
 
 def test_parts_that_earn_nothing_are_dropped_and_the_best_part_is_a_floor():
-    rng, parts = np.random.default_rng(0), blending.PART_OF
-    features = rng.normal(size=(600, 30, len(parts))).astype(np.float32) * (parts != "repeats")
-    logits = 2 * features[..., parts == "ease"][..., 0] + features[..., parts == "item-knn"][..., 0]
+    rng = np.random.default_rng(0)
+    prior = {name: np.full(1, 0.3) for name in ("transformer", "ease", "item-knn", "trend")}
+    features = rng.normal(size=(2000, 30, 4)).astype(np.float32)
+    logits = features @ [0, 2, 1, -1]
     taken = np.eye(30, dtype=bool)[(logits + rng.gumbel(size=logits.shape)).argmax(1)]
-    features[..., parts == "transformer"] = 1  # the same for every item
-    candidates = blending.Candidates(features, np.ones_like(taken), taken, np.ones(600, int))
-    found = blending._fit(candidates, blending.blend.usual_coefficients(), settled=False)
-    assert [found["ease"][0], found["item-knn"][0]] == pytest.approx([2, 1], abs=0.2)
-    assert not found["transformer"].any() and not found["repeats"].any()
+    features[..., 0] = 1  # the same for every item
+    candidates = Candidates(features, 0 * features[..., 0], np.ones_like(taken), taken, np.ones(2000, int))
+    alone = [{name: values} for name, values in prior.items()]
+    found = likeliest(candidates, prior, False, alone)
+    assert found["ease"][0] / found["item-knn"][0] == pytest.approx(2, abs=0.2)
+    assert not found["transformer"].any()
+    assert not found["trend"].any()  # it would help here, but a fresh event must never lower a score
 
     # Nearly always right, and now and then so wrong that likelihood rejects it.
-    features[..., parts == "transformer"] = (taken * np.where(np.arange(600) % 100, 1, -1e4)[:, None])[
-        ..., None
-    ]
-    found = blending._fit(candidates, blending.blend.usual_coefficients(), settled=False)
+    features[..., 0] = taken * np.where(np.arange(2000) % 100, 1e-4, -1e4)[:, None]
+    found = likeliest(candidates, prior, False, alone)
     assert found["transformer"][0] > 0 and not found["ease"].any()
 
 
 def test_the_lists_use_the_features_that_were_fitted():
-    fitted, valid = delivered().recommender, delivered().validation
-    weights = blending.blend.learn(LOG, blending.blend.usual_coefficients())
-    ones = {name: np.ones_like(values) for name, values in weights["coefficients"].items()}
-    fitted = replace(fitted, weights=fitted.weights | {"blend": weights | {"coefficients": ones}})
+    fitted, valid, rng = delivered().recommender, delivered().validation, np.random.default_rng(0)
+    weights = blend.learn(LOG, None, blend.SHARED)
+    drawn = {name: rng.random(len(usual), "f") for name, usual in blend.usual_coefficients(LOG).items()}
+    fitted = replace(fitted, weights=fitted.weights | {"blend": weights | {"coefficients": drawn}})
     one = replace(valid, targets=valid.targets.where(valid.targets.histories.owners() == 3))
-    candidates = blending._candidates(fitted, weights, one)
+    shared, own_features, own, *_ = blending._proposals(fitted, weights, one)
+    expected = shared @ np.concatenate([drawn[name] for name in blend.SHARED])
+    own_features[:, -1] = expected[own]
+    expected[own] += own_features @ drawn["repeats"]
     scores = fitted.ranker.all_scores(fitted.histories_of(one.history).take(np.array([3])))
-    np.testing.assert_allclose(np.sort(candidates.features.sum(-1)), np.sort(scores), atol=1e-4)
+    np.testing.assert_allclose(np.sort(expected), np.sort(scores), atol=1e-4)
 
 
 def test_it_saves_resumes_filters_explains_and_has_vectors(tmp_path):
@@ -138,14 +144,14 @@ def test_the_trend_moves_with_a_warm_start_and_old_links_stay(tmp_path, historie
 
 def test_live_events_move_the_trend_as_counting_them_would(tmp_path):
     fitted = delivered().recommender
-    live, blend = nj.LiveRecommender(fitted), fitted.weights["blend"]
+    live, parts = nj.LiveRecommender(fitted), fitted.weights["blend"]
     for user in range(100):
         live.learn(f"new {user}", "000" if user % 2 else "unknown")
     half_lives = np.array([[0.003], [0.03], [0.2], [np.inf]]) * len(LOG)
-    counts = blend["counts"] * 0.5 ** (100 / half_lives)
+    counts = parts["counts"] * 0.5 ** (100 / half_lives)
     counts[:, 0] += (0.5 ** (np.arange(0, 100, 2) / half_lives)).sum(1)
     floors = np.array([[0.1], [0.3], [0.3], [0.3]])
-    expected = blend["coefficients"]["trend"] @ np.log((counts + floors) / (blend["counts"] + floors))
+    expected = parts["coefficients"]["trend"] @ np.log((counts + floors) / (parts["counts"] + floors))
     live.save(tmp_path)
     np.testing.assert_allclose(nj.LiveRecommender.load(tmp_path).trend.shift(), expected, atol=1e-4)
     before = live._taste("003")[0]
