@@ -59,6 +59,11 @@ MOVIELENS = Download(
     "506d64ca44484487c11dc2d9a28de5c54948213e6b96285e298afe28d6ea4e0f",
     "https://files.grouplens.org/datasets/movielens/ml-1m.zip",
 )
+MOVIES = replace(
+    MOVIELENS,
+    path="ml-1m/movies.dat",
+    check="0140fc2356357c1a851d0f52e893a1e4d3696df632c4141cea8d5bc3d621f0b9",
+)
 BEAUTY = Download(
     "amazon-beauty/Beauty.txt",
     "3cd3d56cee682f5118f22d0443d5d27116075c719ec83bfdfa3e45df33a95e12",
@@ -84,7 +89,10 @@ LOCAL: dict[str, tuple[str, str, dict[str, Any]]] = {
     "ta-feng": ("Ta-Feng", "other/tafeng.csv.gz", {}),
     "retailrocket": ("RetailRocket (an extract)", "typed/retailrocket.csv.gz", {}),
     "taobao": ("Taobao (an extract)", "typed/taobao.csv.gz", {}),
+    "toys-5core": ("Amazon Toys 5-core", "amazon-toys/toys_5core.csv.gz", BEAUTY_SETTINGS),
 }
+DIGINETICA = "sessions/diginetica.csv.gz"
+ITEM_TABLES = {"beauty-5core": "amazon-beauty/items.csv.gz", "toys-5core": "amazon-toys/items.csv.gz"}
 RETAIL_CHARGES = ("POST", "DOT", "M", "C2", "BANK CHARGES")  # postage and the like, which are no products
 
 
@@ -98,6 +106,7 @@ class Dataset:
     settings: dict[str, Any] = field(default_factory=dict)
     schedule: dict[str, Any] = field(default_factory=lambda: {"epochs": 200, "validate_every": 5})
     published: tuple[int, int] | None = None
+    test_sessions: tuple[str, ...] = ()
 
     def describe(self) -> str:
         log = self.log
@@ -160,7 +169,18 @@ def _download(download: Download, target: Path) -> None:
 
 
 def load(name: str) -> Dataset:
-    """A named dataset or the path of any log, without its users and items of under five events."""
+    """A named dataset or the path of any log, without its users and items of under five events.
+
+    "+items" after a name adds its table of items.
+    """
+    if name.endswith("+items") and (base := name.removesuffix("+items")) in ("ml-1m", *ITEM_TABLES):
+        return _with_items(load(base))
+    if name == "diginetica":  # its publishers filtered and split it already
+        log, test = (
+            nj.read_log(data_folder() / DIGINETICA, user="session", where=where, progress=False)
+            for where in (None, "split = test")
+        )
+        return Dataset(name, "Diginetica", log, test_sessions=tuple(test.user_ids))
     paper = STATISTICS.get(name)
     counts = (int(paper["users"]), int(paper["items"])) if paper else None
     if name == "ml-1m":
@@ -185,13 +205,21 @@ def load(name: str) -> Dataset:
     return Dataset("own-log", repr(Path(name).name), nj.read_log(own_log(name)).filter(5))
 
 
-def whole(name: str) -> Dataset:
+def _with_items(dataset: Dataset) -> Dataset:
+    if dataset.name == "ml-1m":
+        items = nj.read_items(fetch(MOVIES), encoding="latin-1")
+    else:
+        items = nj.read_items(data_folder() / ITEM_TABLES[dataset.name])
+    title = f"{dataset.title}, with its table of items"
+    return replace(dataset, name=f"{dataset.name}+items", title=title, log=dataset.log.with_items(items))
+
+
+def whole(name: str, **options: Any) -> Dataset:
     """Likewise, with rare users and items, as a shop has them; Online Retail has only sales of products."""
     if name == "ml-1m":
         return Dataset(name, "MovieLens-1M", nj.read_log(fetch(MOVIELENS), progress=False))
     if name in LOCAL:
         title, path, _ = LOCAL[name]
-        options: dict[str, Any] = {}
         if name == "online-retail":
             title, options = (
                 f"{title}, without returns and charges",
@@ -200,7 +228,7 @@ def whole(name: str) -> Dataset:
         return Dataset(name, title, nj.read_log(data_folder() / path, progress=False, **options))
     if name in ("beauty", "beauty-5core", "foursquare-tky", "demo"):
         return load(name)
-    return Dataset("own-log", repr(Path(name).name), nj.read_log(own_log(name)))
+    return Dataset("own-log", repr(Path(name).name), nj.read_log(own_log(name), **options))
 
 
 def names(listed: str) -> list[str]:

@@ -1,20 +1,19 @@
 """`auto`, fitted as a shop would fit it, against tuned baselines on what users took afterwards."""
 
 import statistics
-import time
-from collections.abc import Callable, Iterator
-from dataclasses import asdict, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache, lru_cache
 from typing import Any
 
 import nssr_jax as nj
-from experiments import datasets, runs
+from experiments import datasets, trials
 from experiments.command import Request
-from experiments.results import Result, Row, device
+from experiments.results import Result, Row
 
 LOGS = "online-retail,beauty-5core,ml-1m,ml-100k,retailrocket,taobao"
 CUTS = {"online-retail": "2011-11-09", "beauty-5core": "2014-06-18"}  # the others take the default period
-LAST_EVENTS = {"online-retail": "basket", "ta-feng": "basket", "ml-1m": "event"}
+BASKET_LOGS = "online-retail,ta-feng"
 OF_LINKS: dict[str, list[Any]] = {"half_life": [None, 0.5, 0.2, 0.07, 0.02], "neighbours": [100, 500, 2500]}
 OF_LISTS: dict[str, list[Any]] = {
     "history_half_life": [None, 200, 50, 20, 5, 1],
@@ -67,16 +66,12 @@ def next_period(request: Request) -> Result:
     return Result("\n".join(captions), columns, rows, [note, *mean])
 
 
-def last_events(request: Request) -> Result:
-    """`auto` on users' last baskets or events."""
+def last_baskets(request: Request) -> Result:
+    """`auto` and tuned baselines on users' last baskets."""
     rows, captions = list[Row](), []
-    for name in datasets.names(request.dataset):
-        unit = LAST_EVENTS.get(name, "basket")
-        dataset = datasets.whole(name) if unit == "basket" else datasets.load(name)
-        split = (nj.last_basket if unit == "basket" else nj.leave_one_out)(dataset.log)
-        rows += _rows(
-            request, dataset, split.test, split.valid, BASKET_SEARCH if unit == "basket" else {}, unit
-        )
+    for dataset in map(datasets.whole, datasets.names(request.dataset)):
+        split = nj.last_basket(dataset.log)
+        rows += _rows(request, dataset, split.test, split.valid, BASKET_SEARCH, "basket")
         captions.append(f"- {dataset.describe()} Held out: {split.test}.")
     columns = {"log": "", "model": ""} | dict.fromkeys(
         ["hit@10", "recall@10", "ndcg@10", "sd_ndcg@10"], ".4f"
@@ -120,55 +115,26 @@ def _rows(
     searches: dict[str, dict[str, list[Any]]],
     unit: Any,
 ) -> Iterator[Row]:
-    past = test.history.compact()
-
-    def scored(model: nj.Model, fit: Callable[[], nj.Recommender], **more: Any) -> Row:
-        def run() -> dict[str, Any]:
-            started, fitted = time.perf_counter(), fit()
-            facts = {"fit_seconds": time.perf_counter() - started, "parts": fitted.parts, "device": device()}
-            return facts | nj.compare([fitted], test).rows[0] | {"chosen": asdict(fitted.model)}
-
-        return runs.cached(request, runs.key(dataset, model, held_out=test.description, **more), run)
-
-    def auto(seed: int) -> Row:
-        model = nj.Auto.suited_to(past)
-        return scored(
-            model, lambda: nj.fit_final(model, past, hold_out=unit, seed=seed).recommender, seed=seed
-        )
-
     def baseline(name: str, search: dict[str, list[Any]]) -> Row:
-        return scored(
-            nj.MODELS[name](), lambda: nj.fit(tuned(name, search, valid, not unit), past), search=search
-        )
+        def fit() -> nj.Recommender:
+            return nj.fit(tuned(name, search, valid, not unit), test.history.compact())
+
+        return trials.scored(request, dataset, test, nj.MODELS[name](), fit, search=search)
 
     for name in request.choose(["auto", *SEARCH, *BASKET_SEARCH]):
         if name == "auto":
-            finished = [auto(seed) for seed in range(request.seeds)]
-            settings = "; ".join(dict.fromkeys(", ".join(run["parts"]) for run in finished))
+            settings = trials.parts(finished := trials.auto(request, dataset, test, unit, request.seeds))
         elif name in searches:
             finished = [baseline(name, searches[name])]
             settings = ", ".join(f"{key} {finished[0]['chosen'][key]}" for key in searches[name])
         else:
             continue
-        row = {
-            "log": dataset.name,
-            "model": name,
-            "settings": settings,
-            "new_ndcg@10_ci": finished[0]["new_ndcg@10_ci"],
-        }
-        for metric in METRICS:
-            if values := [run[metric] for run in finished if run.get(metric) is not None]:
-                row |= {
-                    metric: statistics.mean(values),
-                    f"sd_{metric}": statistics.stdev(values) if values[1:] else None,
-                }
-        yield row | {"machines": [run["machine"] for run in finished]}
+        row = {"log": dataset.name, "model": name, "settings": settings}
+        yield row | {"new_ndcg@10_ci": finished[0]["new_ndcg@10_ci"]} | trials.summary(finished, METRICS)
 
 
 def _method(request: Request, rows: list[Row], tuned_on: str) -> str:
     return (
-        f"`auto` is `fit_final` with its own settings on the earlier events, the mean of {request.seeds} "
-        f"seed{'s' * (request.seeds > 1)}; beside it are the parts that it kept. Each baseline's settings "
-        f"were searched one at a time on {tuned_on}, and it was then fitted on all earlier events. "
-        + runs.cores(machine for row in rows for machine in row["machines"])
+        f"{trials.method(request, rows)} Beside `auto` are the parts that any seed kept. Each baseline's "
+        f"settings were searched one at a time on {tuned_on}, and it was then fitted on all earlier events."
     )

@@ -1,20 +1,22 @@
-"""The model `best`, as `suited_to` sets it up, beside simple baselines and published figures."""
+"""`auto` under the papers' own protocols, beside the best published figures that we found."""
 
-import statistics
 from collections.abc import Iterator
-from dataclasses import asdict
-from typing import Any
+from dataclasses import replace
 
 import nssr_jax as nj
-from experiments import datasets, runs
+from experiments import datasets, ties, trials
 from experiments.command import Request
-from experiments.results import Result, Row, device
+from experiments.results import Result, Row
 
-EPOCHS = 40
+LOGS = "beauty-5core,beauty-5core+items,toys-5core+items,ml-1m+items,diginetica"
 METRICS = ("hit@10", "ndcg@10")
+SESSION_METRICS = ("hit@20", "mrr@20")
+BSAREC = "https://github.com/yehjin-shin/BSARec"
 # BENCHMARKS.md says how far each of these can be compared with ours.
 PUBLISHED = {
-    "ml-1m": [
+    "beauty-5core": [("BSARec", 0.1008, 0.0611, BSAREC)],
+    "toys-5core+items": [("BSARec", 0.108, 0.066, BSAREC)],
+    "ml-1m+items": [
         ("LRURec", 0.3264, 0.1930, "https://github.com/yueqirex/LRURec"),
         ("HSTU-large, by Meta", 0.3294, 0.1893, "https://github.com/meta-recsys/generative-recommenders"),
         (
@@ -24,93 +26,48 @@ PUBLISHED = {
             "https://rectools.readthedocs.io/en/stable/examples/tutorials/transformers_HSTU_tutorial.html",
         ),
     ],
-    "beauty-5core": [("BSARec", 0.1008, 0.0611, "https://github.com/yehjin-shin/BSARec")],
+    "diginetica": [("GCE-GNN", 0.542, 0.190, "https://arxiv.org/abs/2106.05081")],
 }
 
 
 def records(request: Request) -> Result:
-    """`best` beside simple baselines and published figures."""
-    request.choose(["best"])
-    loaded = [_load(name) for name in datasets.names(request.dataset)]
-    rows = [row for dataset in loaded for row in _rows(request, dataset)]
-    columns = {"log": "", "model": ""} | dict.fromkeys([*METRICS, *(f"sd_{name}" for name in METRICS)], ".4f")
-    columns |= {"best_leads_by": "+.4f", "best_epoch": ".0f"}
+    """`auto` on last events and on sessions, beside published figures."""
+    request.choose(["auto"])
+    rows, captions = list[Row](), []
+    for dataset in map(datasets.load, datasets.names(request.dataset)):
+        sessions = dataset.test_sessions
+        split = nj.session_split(dataset.log, test=sessions) if sessions else nj.leave_one_out(dataset.log)
+        rows += [*_rows(request, dataset, split.test), *published(dataset.name)]
+        captions.append(f"- {dataset.describe()} Held out: {split.test}.")
+    columns = {"log": "", "model": ""} | dict.fromkeys([*METRICS, "sd_ndcg@10", *SESSION_METRICS], ".4f")
     note = (
-        "Test set, all items ranked. `best` has the settings of `suited_to`, and trains without the "
-        f"validation events for up to {EPOCHS} epochs, stopped on their NDCG@100; the mean of "
-        f"{request.seeds} seed{'s' * (request.seeds > 1)}. Below it are buy-again, where repeats count, and "
-        "the best simple baseline; those count the validation events too. The lead is the first seed's in "
-        "NDCG@10, with a 95% interval, paired by user. "
-        + runs.cores(machine for row in rows for machine in row.get("machines", []))
+        "Test set, all items ranked; seen items are kept for sessions, and excluded otherwise. "
+        f"{trials.method(request, rows)} Shuffling reorders each user's events of one time before the split; "
+        "those rows have one seed."
     )
-    caption = "\n".join(
-        f"- {dataset.describe()} The last {'basket' if _by_basket(dataset) else 'event'} is held out; "
-        f"seen items are {'excluded' if dataset.log.excludes_seen else 'kept'}."
-        for dataset in loaded
-    )
-    return Result(caption, columns, rows, [note, *sources(rows)])
+    return Result("\n".join(captions), columns, rows, [note, *sources(rows)])
 
 
-def _load(name: str) -> datasets.Dataset:
-    return datasets.whole(name) if name == "online-retail" else datasets.load(name)
-
-
-def _by_basket(dataset: datasets.Dataset) -> bool:
-    return dataset.name not in PUBLISHED and not dataset.log.basket_starts().all()
-
-
-def _rows(request: Request, dataset: datasets.Dataset) -> Iterator[Row]:
-    split = (nj.last_basket if _by_basket(dataset) else nj.leave_one_out)(dataset.log)
-    model, exclude_seen = nj.Best.suited_to(split.train), dataset.log.excludes_seen
-
-    def run(seed: int) -> dict[str, Any]:
-        def train() -> dict[str, Any]:
-            fitted = nj.fit(
-                model, split.train, valid=split.valid, epochs=EPOCHS, seed=seed, exclude_seen=exclude_seen
-            )
-            # Counting takes no validation, so the baselines may have those events too.
-            simple = [nj.fit(each, split.test.history, exclude_seen=exclude_seen) for each in nj.BASELINES]
-            return asdict(nj.compare([fitted, *simple], split.test)) | {
-                "best_epoch": fitted.epochs,
-                "device": device(),
-            }
-
-        return runs.cached(request, runs.key(dataset, model, seed=seed, schedule={"epochs": EPOCHS}), train)
-
-    finished = [run(seed) for seed in range(request.seeds)]
-    row: Row = {
-        "log": dataset.name,
-        "model": "best",
-        "settings": asdict(model),
-        "trained_on": finished[0]["device"],
-        "machines": [each["machine"] for each in finished],
-    }
-    for name in METRICS:
-        scores = [each["rows"][0][name] for each in finished]
-        row |= {
-            name: statistics.mean(scores),
-            f"sd_{name}": statistics.stdev(scores) if len(scores) > 1 else None,
-        }
-    yield row | {"best_epoch": statistics.mean(each["best_epoch"] for each in finished)}
-
-    (verdict,) = finished[0]["verdicts"]
-    lead, margin = verdict["score"] - verdict["rival_score"], verdict["margin"]
-    for baseline in finished[0]["rows"]:
-        row = {"log": dataset.name} | {name: baseline[name] for name in ("model", *METRICS)}
-        if baseline["model"] == verdict["rival"]:
-            yield row | {"best_leads_by": [lead - margin, lead + margin]}
-        elif baseline["model"] == "buy-again" and not exclude_seen:
-            yield row
-    yield from published(dataset.name)
+def _rows(request: Request, dataset: datasets.Dataset, test: nj.Holdout) -> Iterator[Row]:
+    row = {"log": dataset.name, "model": "auto"}
+    if test.prefixes is not None:
+        finished = trials.auto(request, dataset, test, "session", request.seeds, exclude_seen=False)
+        yield row | trials.summary(finished, SESSION_METRICS)
+        return
+    yield row | trials.summary(trials.auto(request, dataset, test, "event", request.seeds), METRICS)
+    if not dataset.log.basket_starts().all():
+        dataset = replace(dataset, log=ties.shuffled(dataset.log))
+        finished = trials.auto(request, dataset, nj.leave_one_out(dataset.log).test, "event", 1)
+        yield row | {"model": "auto, ties shuffled"} | trials.summary(finished, METRICS)
 
 
 def published(log: str) -> Iterator[Row]:
     for name, *scores, source in PUBLISHED.get(log, []):
         row = {"log": log, "model": f"{name} (published)", "source": source}
-        yield row | dict(zip(METRICS, scores, strict=True))
+        yield row | dict(zip(SESSION_METRICS if log == "diginetica" else METRICS, scores, strict=True))
 
 
 def sources(rows: list[Row]) -> list[str]:
     """A note that links each published figure, if there are any."""
-    links = [f"[{row['model']}]({row['source']})" for row in rows if "source" in row]
+    links = dict.fromkeys(f"[{row['model']}]({row['source']})" for row in rows if "source" in row)
     return [f"Sources: {'; '.join(links)}."] if links else []

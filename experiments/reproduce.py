@@ -1,6 +1,18 @@
 """`python -m experiments.reproduce TARGET`: the papers' tables and figures, ours beside theirs."""
 
-from experiments import claims, graph_paper, live_records, next_period, records, stream_records, streams, ties
+from experiments import (
+    best,
+    claims,
+    cold_items,
+    event_types,
+    graph_paper,
+    live_records,
+    next_period,
+    records,
+    stream_records,
+    streams,
+    ties,
+)
 from experiments.command import Target, application
 from experiments.nssr_paper import curves, tables, tuning
 
@@ -30,8 +42,11 @@ TARGETS = {
     "stream-tuning": Target(graph_paper.tuning, 5),
     "stream-variants": Target(graph_paper.variants, 1),
     "next-period": Target(next_period.next_period, 15, next_period.LOGS),
-    "last-events": Target(next_period.last_events, 8, ",".join(next_period.LAST_EVENTS)),
-    "records": Target(records.records, 6, f"{streams.COMPARED},tokyo-stand-in"),
+    "last-baskets": Target(next_period.last_baskets, 5, next_period.BASKET_LOGS),
+    "records": Target(records.records, 20, records.LOGS),
+    "cold-items": Target(cold_items.cold_items, 3, cold_items.LOGS),
+    "event-types": Target(event_types.event_types, 4, event_types.LOGS),
+    "best": Target(best.best, 6, f"{streams.COMPARED},tokyo-stand-in"),
     "stream-records": Target(stream_records.records, 30, streams.COMPARED),
     "live-records": Target(live_records.records, 12, streams.COMPARED),
     "ties": Target(ties.ties, 1),

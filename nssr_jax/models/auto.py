@@ -38,7 +38,7 @@ class Auto(Best):
 
     @classmethod
     def suited_to(cls, log: Log, *, exclude_seen: bool | None = None, **settings: Any) -> Self:
-        chosen: dict[str, Any] = {"item_features": bool(log.items or log.item_names), "gaps": is_dated(log)}
+        chosen: dict[str, Any] = {"item_features": True if log.item_names else None, "gaps": is_dated(log)}
         settings = chosen | settings
         model = super().suited_to(log, exclude_seen=exclude_seen, **settings)
         if model.predict == "event" or model.max_len <= BASKET_LENGTH:

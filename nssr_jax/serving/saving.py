@@ -56,7 +56,12 @@ def write(folder: Path, fitted: "Recommender") -> None:
             name: _stored(f"vector_axes_{n}", axes, arrays)
             for n, (name, axes) in enumerate(vocabulary.vector_axes.items())
         }
-        facts["vocabulary"] = {"terms": vocabulary.terms, "edges": vocabulary.edges, "vector_axes": vectors}
+        facts["vocabulary"] = {
+            "terms": vocabulary.terms,
+            "edges": vocabulary.edges,
+            "vector_axes": vectors,
+            "ignored": vocabulary.ignored,
+        }
     storage.write(
         folder, "model", facts, {name: array for name, array in arrays.items() if array is not None}
     )
@@ -82,7 +87,9 @@ def read(folder: Path) -> dict[str, Any]:
         items = Items(ids, _restored(table["columns"], arrays), [], table["name_column"])
     if words := facts.get("vocabulary"):
         vectors = _restored(words["vector_axes"], arrays)
-        vocabulary = Vocabulary(words["terms"], words["edges"], arrays["idf"], arrays["term_axes"], vectors)
+        vocabulary = Vocabulary(
+            words["terms"], words["edges"], arrays["idf"], arrays["term_axes"], vectors, words["ignored"]
+        )
     if types := facts.get("event_types"):
         event_types = EventTypes(tuple(types["names"]), tuple(types["targets"]))
     return {

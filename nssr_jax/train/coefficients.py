@@ -48,7 +48,7 @@ def likeliest(
     search = _Search(candidates, centre, SETTLED_PULL if settled else PULL)
     free = search.varying
     best, cost = search.run(centre, free)
-    # A fresh event must not lower its item's score, as it would under a negative weight for the short trends.
+    # The trends are so alike that a short one can come out negative, and then punish an item for selling.
     short = (part_of == "trend") & (np.cumsum(part_of == "trend") <= SHORT_TRENDS)
     while (negative := short & (best < 0)).any():
         best, cost = search.run(best, free := free & ~negative)

@@ -73,6 +73,7 @@ def fit_final(
     run = Run(MAX_EPOCHS if epochs is None else epochs, seed, patience, validate_every, checkpoint)
     run = replace(run, resume=resume, mesh=mesh, on_epoch=on_epoch, progress=progress)
     log, blank = begin(model, log, exclude_seen, warm_start)
+    run.tell_features(blank)
     if checkpoint is not None and not resume:
         storage.remove(Path(checkpoint), REFIT)
 
@@ -86,7 +87,7 @@ def fit_final(
     run.tell(f"validating on {valid}")
     # The blend must not learn that items without events are sure to be taken, as they would be here.
     history = valid.history.compact() if isinstance(model, Auto) else valid.history
-    history, past = begin(model, history, blank.exclude_seen, warm_start, blank.catalogue.vocabulary)
+    history, past = begin(model, history, blank.exclude_seen, warm_start, blank)
     searched = run.train(past, history, valid, warm_start)
     others = [other for other in baselines_for(log) if other != model]
     baselines = [fit(other, valid.history, exclude_seen=blank.exclude_seen) for other in others]

@@ -127,6 +127,7 @@ def fit(
         epochs, seed, patience, validate_every, checkpoint, checkpoint_name, resume, mesh, on_epoch, progress
     )
     train, blank = begin(model, train, exclude_seen, warm_start)
+    run.tell_features(blank)
     return run.train(blank, train, valid, warm_start)
 
 
@@ -135,17 +136,20 @@ def begin(
     log: Log,
     exclude_seen: bool | None,
     earlier: Recommender | None,
-    vocabulary: Vocabulary | None = None,
+    like: Recommender | None = None,
 ) -> tuple[Log, Recommender]:
-    """All the events to learn, and their recommender without its weights."""
+    """All the events to learn, and their recommender without its weights, with the features of `like`."""
     if not isinstance(log, Log):
         raise TypeError(f"expected a log, from read_log or split.train, not a {type(log).__name__}")
     log = warm.extended(log, earlier)
     catalogue = warm.catalogue_of(log, earlier)
-    if isinstance(model, LearnedModel):
-        vocabulary = vocabulary or (earlier.catalogue.vocabulary if earlier else None)
-        if model.item_features or (model.item_features is None and (log.items or vocabulary)):
-            catalogue = replace(catalogue, vocabulary=vocabulary or Vocabulary.of(catalogue.descriptions))
+    if like is not None:
+        catalogue = replace(catalogue, vocabulary=like.catalogue.vocabulary)
+    elif isinstance(model, LearnedModel) and model.item_features is not False:
+        vocabulary = earlier.catalogue.vocabulary if earlier else None
+        if vocabulary is None and (model.item_features or log.items):
+            vocabulary = Vocabulary.of(catalogue.descriptions, log.histories)
+        catalogue = replace(catalogue, vocabulary=vocabulary)
     return log, Recommender(
         model,
         {},
@@ -183,6 +187,18 @@ class Run:
     def tell(self, message: str, report: EpochReport | None = None) -> None:
         if self.progress:
             logger.info("%s", message, extra={"report": report})
+
+    def tell_features(self, blank: Recommender) -> None:
+        if (vocabulary := blank.catalogue.vocabulary) is not None:
+            ignored = f"; left out as noise: {', '.join(map(repr, vocabulary.ignored))}" * bool(
+                vocabulary.ignored
+            )
+            vectors = f" and {len(vocabulary.vector_axes)} column(s) of vectors" * bool(
+                vocabulary.vector_axes
+            )
+            self.tell(f"item features: {len(vocabulary.terms):,} terms{vectors}{ignored}")
+        elif blank.catalogue.items and getattr(blank.model, "item_features", False) is not False:
+            self.tell("no item features: nothing in the table tells which items go together")
 
     @device.explaining_memory()
     def train(

@@ -21,7 +21,7 @@ def test_the_search_finds_the_window_that_predicts():
 
 
 @pytest.mark.parametrize(
-    ("target", "models"), [("next-period", "auto,transitions,ease"), ("last-events", "tifu-knn")]
+    ("target", "models"), [("next-period", "auto,transitions,ease"), ("last-baskets", "tifu-knn")]
 )
 def test_the_targets_run_on_a_log_of_ones_own(tmp_path, monkeypatch, target, models):
     monkeypatch.setattr("nssr_jax.train.final.MAX_EPOCHS", 2)

@@ -17,7 +17,7 @@ def ring(tmp_path, monkeypatch):
     monkeypatch.setattr(live_records, "FIRST_STEPS", 50)
     monkeypatch.setattr(live_records, "LATER_STEPS", 1)
     monkeypatch.setattr(live_records, "FITS", 2)
-    monkeypatch.setattr(records, "EPOCHS", 10)
+    monkeypatch.setattr("experiments.best.EPOCHS", 10)
     (tmp_path / "ring.csv").write_text(ring_csv())
     return str(tmp_path / "ring.csv")
 
@@ -28,7 +28,7 @@ def rows(target, ring, tmp_path):
 
 
 def test_records_put_best_beside_the_best_baseline(ring, tmp_path):
-    best, baseline = (table := rows("records", ring, tmp_path)).values()
+    best, baseline = (table := rows("best", ring, tmp_path)).values()
     assert list(table) == ["best", "transitions"] and best["hit@10"] > 0.9
     assert np.mean(baseline["best_leads_by"]) == pytest.approx(best["ndcg@10"] - baseline["ndcg@10"])
 

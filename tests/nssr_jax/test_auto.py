@@ -79,7 +79,7 @@ def test_parts_that_earn_nothing_are_dropped_and_the_best_part_is_a_floor():
     found = likeliest(candidates, prior, False, alone)
     assert found["ease"][0] / found["item-knn"][0] == pytest.approx(2, abs=0.2)
     assert not found["transformer"].any()
-    assert not found["trend"].any()  # it would help here, but a fresh event must never lower a score
+    assert not found["trend"].any()  # it would help here, but only as a negative weight
 
     # Nearly always right, and now and then so wrong that likelihood rejects it.
     features[..., 0] = taken * np.where(np.arange(2000) % 100, 1e-4, -1e4)[:, None]
@@ -144,6 +144,10 @@ def test_the_trend_moves_with_a_warm_start_and_old_links_stay(tmp_path, historie
 
 def test_live_events_move_the_trend_as_counting_them_would(tmp_path):
     fitted = delivered().recommender
+    usual = fitted.weights["blend"]["coefficients"] | {"trend": np.array(blend.SHARED["trend"], "f")}
+    fitted = replace(
+        fitted, weights=fitted.weights | {"blend": fitted.weights["blend"] | {"coefficients": usual}}
+    )
     live, parts = nj.LiveRecommender(fitted), fitted.weights["blend"]
     for user in range(100):
         live.learn(f"new {user}", "000" if user % 2 else "unknown")

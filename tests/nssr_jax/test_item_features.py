@@ -7,10 +7,14 @@ from functools import cache
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 
 import nssr_jax as nj
+from nssr_jax.cli import main
 from nssr_jax.data.vocabulary import Vocabulary
+from nssr_jax.train.batches import Batches
+from nssr_jax.train.step import Data
 from nssr_jax.train.trainer import Trainer
 from tests.helpers import SMALL, same_weights
 
@@ -19,7 +23,7 @@ IDS = np.array([f"{theme[0]}{theme[-1]}{n}" for theme in THEMES for n in range(E
 
 
 def table(ids, **columns):
-    return nj.read_items(pytest.importorskip("pandas").DataFrame({"item": list(ids)} | columns))
+    return nj.read_items(pd.DataFrame({"item": list(ids)} | columns))
 
 
 ITEMS = table(
@@ -72,6 +76,18 @@ def test_numbers_vectors_and_unspaced_scripts_make_items_alike():
         assert features[0] @ features[alike] > features[0] @ features[6] + 0.1
 
 
+def test_a_column_of_noise_is_left_out_and_one_of_opposites_is_kept():
+    rng, ids = np.random.default_rng(0), np.arange(400).astype(str).astype(object)
+    firsts = rng.integers(400, size=6000)
+    nexts = firsts // 40 * 40 + 2 * rng.integers(20, size=6000) + (firsts + 1) % 2
+    histories = nj.Histories(np.stack([firsts, nexts], 1).ravel(), np.full(6000, 2), np.arange(6000))
+    noise = {"colour": rng.choice([*"abcde"], 400), "vector": rng.normal(size=(400, 8)).tolist()}
+    signal = {"group": [f"g{n // 40}" for n in range(400)], "side": ["left", "right"] * 200}
+    vocabulary = Vocabulary.of(table(ids, **noise, **signal), histories)
+    assert vocabulary.ignored == ["colour", "vector"] and "a" not in vocabulary.terms
+    assert Vocabulary.of(table(ids, **noise), histories) is None
+
+
 @pytest.mark.parametrize("model", [nj.NSSR(**SMALL, blocks=1), nj.FPMC(**SMALL), None])
 def test_a_new_item_is_listed_read_and_has_similar_items(model, tmp_path):
     (auto() if model is None else nj.fit(model, LOG, epochs=20, progress=False)).save(tmp_path)
@@ -92,7 +108,7 @@ def test_the_gram_loss_and_its_gradient_cover_the_features():
     step, tokens, targets = (
         trainer.step,
         trainer.batches.tokens,
-        trainer.batches.epoch(np.random.default_rng(0))[0],
+        Batches(model, LOG).epoch(np.random.default_rng(0))[0],
     )
 
     def dense(weights):
@@ -102,11 +118,11 @@ def test_the_gram_loss_and_its_gradient_cover_the_features():
         errors = np.where(wanted, 1, model.negative_weight) * (scores - wanted) ** 2 - wanted
         return (errors * tokens.mask[..., None]).sum()
 
-    data = nj.train.step.Data(tokens, targets, trainer._popularity, None, features)
+    data = jax.device_put(Data(tokens, targets, trainer._popularity, None, features))
     rows = np.arange(len(targets))[None]
     sums = jax.jit(step.sums)(weights, step.prepare(weights, features), data, rows, np.zeros(1, np.uint32))
     value, gradient = jax.value_and_grad(dense)(weights)
-    assert sums.loss == pytest.approx(value, rel=1e-3, abs=1e-3)
+    assert float(sums.loss) == pytest.approx(float(value), rel=1e-3, abs=1e-3)
     found = step.gradient(weights, [sums], features)["from_features"]
     np.testing.assert_allclose(found, gradient["from_features"], atol=1e-3 * np.abs(found).max())
 
@@ -153,9 +169,10 @@ def test_training_resumes_but_not_with_another_table(tmp_path):
         nj.fit(model, LOG.with_items(table(IDS, brand=["x", "y"] * 36)), epochs=3, resume=True, **run)
 
 
-def test_the_command_adds_new_items_and_filters(tmp_path, nssr):
+def test_the_command_adds_new_items_and_filters(tmp_path, capsys):
     auto().save(tmp_path / "model")
     (tmp_path / "new.csv").write_text("item,title,brand\nn1,Green tea pot,Nova\nn2,Box kite,Nova\n")
     options = "--items", tmp_path / "new.csv", "--item-where", "brand = Nova", "--json"
-    listed = json.loads(nssr("recommend", tmp_path / "model", "--history", "ke1", *options).out)
+    assert main([*map(str, ("recommend", tmp_path / "model", "--history", "ke1", *options))]) == 0
+    listed = json.loads(capsys.readouterr().out)
     assert listed["items"] == ["n2", "n1"] and listed["names"] == ["Box kite", "Green tea pot"]
