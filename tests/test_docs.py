@@ -29,6 +29,12 @@ def test_examples_run(page, tmp_path, monkeypatch):
     ]
     Path("orders.csv").write_text("\n".join(["CustomerID,StockCode,Description,Quantity,InvoiceDate", *rows]))
     Path("later-orders.csv").write_text("CustomerID,StockCode,InvoiceDate\nu1,3,2024-02-01\n")
+    kinds = ("view", "cart", "buy")
+    clicks = [f"{row.rpartition(',Item')[0]},{kinds[n % 3]},{row[-10:]}" for n, row in enumerate(rows)]
+    Path("clicks.csv").write_text("\n".join(["user,item,type,time", *clicks]))
+    items = [f"{n},Item of kind {n // 5},{('Acme', 'Zenith')[n % 2]},{n}.5" for n in range(30)]
+    Path("items.csv").write_text("\n".join(["item,title,brand,price", *items]))
+    Path("new-items.csv").write_text("item,title,brand,price\nnew-1,Item of kind 2,Acme,9.5\n")
     names = {}
     for language, code in re.findall(r"```(sh|python)\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
         if language == "python":

@@ -1,7 +1,7 @@
 """`python -m experiments.bench TARGET`."""
 
 from experiments import live_records, streams
-from experiments.bench import epoch, interfaces, reading, release, scale, stream
+from experiments.bench import epoch, fitting, interfaces, reading, release, scale, stream
 from experiments.command import Target, application
 
 app = application(
@@ -13,6 +13,9 @@ app = application(
         "start-up": Target(scale.start_up, 1),
         "loss": Target(scale.loss, 1),
         "catalogue": Target(scale.catalogue, 3),
+        "default-fit": Target(fitting.default_fit, 5, ",".join(fitting.LOGS)),
+        "features": Target(fitting.features, 1, fitting.FEATURED),
+        "million-items": Target(fitting.million_items, 8),
         "interfaces": Target(interfaces.interfaces, 7),
         "release": Target(release.release, 5),
         "reading": Target(reading.reading, 8),

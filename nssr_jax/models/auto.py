@@ -1,5 +1,6 @@
 """The model to run."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, Self
@@ -78,7 +79,7 @@ class Auto(Best):
         queries, table, *_ = self.transformer(weights, n_items)(history, False)
         parts = _Parts(weights["blend"], coefficients)
         found = {"transformer": (queries := coefficients["transformer"] * queries) @ np.asarray(table).T}
-        found |= parts.shared(history)
+        found = {name: parts.shared([name], history) for name in blend.SHARED} | found
         own = parts.features.own(history)
         for name, values in parts.of_own(own, reduce(np.add, found.values())[0, own.items]).items():
             found[name] = np.zeros((1, n_items))
@@ -95,18 +96,17 @@ class _Parts:
         )
         self.biases = {name: (coefficients[name] @ x)[None] for name, x in self.features.of_items.items()}
 
-    def shared(self, histories: Histories) -> dict[str, blend.Dense]:
-        """Each part's scores, apart from the transformer's and those of own items alone."""
-        return self.biases | {
-            name: reduce(np.add, map(np.multiply, self.coefficients[name], features))
-            for name, features in self.features.linked(self.kept, histories).items()
-        }
+    def shared(self, names: Collection[str], histories: Histories) -> blend.Dense:
+        """The summed scores of some parts, which are neither the transformer nor for own items alone."""
+        total = np.empty((len(histories), self.features.n_items), np.float32)
+        total[:] = sum(bias for name, bias in self.biases.items() if name in names)
+        for part, number, places, values in self.features.linked(names, histories):
+            np.add.at(total.reshape(-1), places, self.coefficients[part][number] * values)
+        return total
 
     def total(self, histories: Histories, with_seen: bool, queries: Any, table: Any) -> blend.Dense:
         """All but the transformer's own scores, which are `queries` times `table` if it has any."""
-        total = np.zeros((len(histories), self.features.n_items), np.float32)
-        for scores in self.shared(histories).values():
-            total += scores
+        total = self.shared(self.kept, histories)
         if with_seen and {"repeats", "types"} & {*self.kept}:
             own = self.features.own(histories)
             shared = total[own.rows, own.items]

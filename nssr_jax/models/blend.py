@@ -1,10 +1,12 @@
 """The parts of `auto` as features of a history and an item, which a few coefficients add up."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import reduce
+from operator import matmul
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from scipy.sparse import csr_array, vstack
 
 from nssr_jax.data import fading
@@ -24,6 +26,7 @@ SUMS: dict[str, list[tuple[float, bool]]] = {
     "words": [(4, False)],
 }
 LINK_FLOOR = 0.1  # of a history's strongest link to a new item: weaker ones hardly count
+MOST_SHARE = 10  # for the history's own items
 TREND_HALF_LIVES = (0.003, 0.03, 0.2, np.inf)  # as shares of the log's events
 TREND_FLOORS = np.array([[0.1], [0.3], [0.3], [0.3]], np.float32)
 AGE_FLOOR = 0.01
@@ -42,6 +45,15 @@ TYPE_FEATURES = 3
 
 Coefficients = dict[str, Float[np.ndarray, " features"]]
 Dense = Float[np.ndarray, "histories items"]
+
+
+class Linked(NamedTuple):
+    """One feature of a part, at `places` in a flattened [histories, items] array that is otherwise zero."""
+
+    part: str
+    number: int
+    places: Int[np.ndarray, " n"]
+    values: Float[np.ndarray, " n"]
 
 
 class Own(NamedTuple):
@@ -111,6 +123,15 @@ def _half_lives(events: Any) -> Float[np.ndarray, " half_lives"]:
     return np.array(TREND_HALF_LIVES) * events
 
 
+def _shares(sums: csr_array, is_new: Bool[np.ndarray, " places"]) -> tuple[np.ndarray, np.ndarray]:
+    """The places of the sums, and each as a share of its history's highest for a new item."""
+    lengths = np.diff(sums.indptr)
+    places = np.repeat(np.arange(len(lengths)) * sums.shape[1], lengths) + sums.indices
+    highest = np.maximum.reduceat(sums.data * is_new[places], sums.indptr[:-1][lengths > 0])
+    scales = np.divide(1, highest, out=np.zeros_like(highest), where=highest > 1e-20)
+    return places, np.minimum(sums.data * scales.repeat(lengths[lengths > 0]), MOST_SHARE)
+
+
 class Features:
     """`of_items` has the parts that are the same for every history."""
 
@@ -125,33 +146,23 @@ class Features:
             tf_idf = sparse.unpacked(weights["words"], int(weights["words"]["indices"].max(initial=0)) + 1)
             self.links["words"] = [tf_idf, tf_idf.T.tocsr()]
 
-    def linked(self, names: Iterable[str], histories: Histories) -> dict[str, list[Dense]]:
-        """The features of those parts that go by the history's items."""
-        names, own = [name for name in names if name in self.links], (histories.owners(), histories.values)
+    def linked(self, names: Iterable[str], histories: Histories) -> Iterator[Linked]:
+        """The features of those parts that go by the history's items, in the order of `SUMS`."""
+        names = [name for name in names if name in self.links]
         half_lives = [*{half_life for name in names for half_life, _ in SUMS[name]}]
-        faded = sparse.each_by_item(
-            histories, [np.exp2(-histories.ages() / h) for h in half_lives], self.n_items
-        )
-
-        def shares(name: str, half_life: float) -> Dense:
-            product = faded[half_lives.index(half_life)]
-            for matrix in self.links[name]:
-                product = product @ matrix
-            sums = product.toarray()
-            of_own, sums[own] = sums[own], 0
-            strongest = sums.max(1, keepdims=True)
-            sums[own] = np.minimum(of_own, 10 * strongest[own[0], 0])
-            sums *= np.divide(1, strongest, out=np.zeros_like(strongest), where=strongest > 1e-20)
-            return sums
-
-        found = {}
+        weightings = [np.exp2(-histories.ages() / half_life) for half_life in half_lives]
+        faded = dict(zip(half_lives, sparse.each_by_item(histories, weightings, self.n_items), strict=True))
+        is_new = np.ones(len(histories) * self.n_items, bool)
+        is_new[histories.owners().astype(int) * self.n_items + histories.values] = False
         for name in names:
-            sums = {half_life: shares(name, half_life) for half_life in dict(SUMS[name])}
-            found[name] = [
-                np.log1p(np.maximum(sums[half_life], 0) * (1 / LINK_FLOOR)) if logged else sums[half_life]
-                for half_life, logged in SUMS[name]
-            ]
-        return found
+            sums = {
+                life: _shares(reduce(matmul, self.links[name], faded[life]), is_new)
+                for life in dict(SUMS[name])
+            }
+            for number, (half_life, logged) in enumerate(SUMS[name]):
+                places, shares = sums[half_life]
+                values = np.log1p(np.maximum(shares, 0) * (1 / LINK_FLOOR)) if logged else shares
+                yield Linked(name, number, places, values)
 
     def own(self, histories: Histories) -> Own:
         """Having had it; how often and how lately; the history's size; the item's trend and repeat rate.

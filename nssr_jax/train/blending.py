@@ -137,8 +137,11 @@ def _propose(
     known: Bool[np.ndarray, " items"],
     exclude_seen: bool,
 ) -> Proposals:
-    users, nothing = np.arange(len(logits))[:, None], [np.zeros((1, features.n_items), np.float32)]
-    parts = {"transformer": [logits], "words": nothing} | features.linked(blend.SUMS, histories)
+    users = np.arange(len(logits))[:, None]
+    parts = {name: [np.zeros(logits.shape, np.float32) for _ in sums] for name, sums in blend.SUMS.items()}
+    for name, number, linked, values in features.linked(blend.SUMS, histories):
+        parts[name][number].reshape(-1)[linked] = values
+    parts["transformer"] = [logits]
     parts |= {name: [*values[:, None]] for name, values in features.of_items.items()}
     priority: Any = sum(
         c * x for name, usual in blend.SHARED.items() for c, x in zip(usual, parts[name], strict=True)
