@@ -101,7 +101,7 @@ class _Parts:
         total = np.empty((len(histories), self.features.n_items), np.float32)
         total[:] = sum(bias for name, bias in self.biases.items() if name in names)
         for part, number, places, values in self.features.linked(names, histories):
-            np.add.at(total.reshape(-1), places, self.coefficients[part][number] * values)
+            total.reshape(-1)[places] += self.coefficients[part][number] * values
         return total
 
     def total(self, histories: Histories, with_seen: bool, queries: Any, table: Any) -> blend.Dense:

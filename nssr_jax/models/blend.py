@@ -25,6 +25,8 @@ SUMS: dict[str, list[tuple[float, bool]]] = {
     "successors": [(1, True)],
     "words": [(4, False)],
 }
+FAINT = 2**-16  # an event that has faded further has no links
+DENSE_ITEMS = 2**14  # up to so many, a history links to most, and dense sums are faster
 LINK_FLOOR = 0.1  # of a history's strongest link to a new item: weaker ones hardly count
 MOST_SHARE = 10  # for the history's own items
 TREND_HALF_LIVES = (0.003, 0.03, 0.2, np.inf)  # as shares of the log's events
@@ -52,7 +54,7 @@ class Linked(NamedTuple):
 
     part: str
     number: int
-    places: Int[np.ndarray, " n"]
+    places: Int[np.ndarray, " n"] | slice
     values: Float[np.ndarray, " n"]
 
 
@@ -123,13 +125,25 @@ def _half_lives(events: Any) -> Float[np.ndarray, " half_lives"]:
     return np.array(TREND_HALF_LIVES) * events
 
 
-def _shares(sums: csr_array, is_new: Bool[np.ndarray, " places"]) -> tuple[np.ndarray, np.ndarray]:
-    """The places of the sums, and each as a share of its history's highest for a new item."""
+def _shares(
+    faded: csr_array, links: csr_array, is_new: Bool[np.ndarray, " places"]
+) -> tuple[Any, np.ndarray]:
+    """The places of the summed links, and each as a share of its history's highest for a new item."""
+    sums = faded @ links
     lengths = np.diff(sums.indptr)
     places = np.repeat(np.arange(len(lengths)) * sums.shape[1], lengths) + sums.indices
     highest = np.maximum.reduceat(sums.data * is_new[places], sums.indptr[:-1][lengths > 0])
     scales = np.divide(1, highest, out=np.zeros_like(highest), where=highest > 1e-20)
     return places, np.minimum(sums.data * scales.repeat(lengths[lengths > 0]), MOST_SHARE)
+
+
+def _dense_shares(
+    faded: csr_array, links: csr_array, is_new: Bool[np.ndarray, " places"]
+) -> tuple[Any, np.ndarray]:
+    sums = sparse.dense_product(faded, links)
+    highest = (sums * is_new.reshape(sums.shape)).max(1, keepdims=True)
+    sums *= np.divide(1, highest, out=np.zeros_like(highest), where=highest > 1e-20)
+    return slice(None), np.minimum(sums, MOST_SHARE, out=sums).reshape(-1)
 
 
 class Features:
@@ -151,13 +165,15 @@ class Features:
         names = [name for name in names if name in self.links]
         half_lives = [*{half_life for name in names for half_life, _ in SUMS[name]}]
         weightings = [np.exp2(-histories.ages() / half_life) for half_life in half_lives]
+        weightings = [weights * (weights >= FAINT) for weights in weightings]
         faded = dict(zip(half_lives, sparse.each_by_item(histories, weightings, self.n_items), strict=True))
         is_new = np.ones(len(histories) * self.n_items, bool)
         is_new[histories.owners().astype(int) * self.n_items + histories.values] = False
         for name in names:
+            *first, last = self.links[name]
+            shares_of = _dense_shares if self.n_items <= DENSE_ITEMS else _shares
             sums = {
-                life: _shares(reduce(matmul, self.links[name], faded[life]), is_new)
-                for life in dict(SUMS[name])
+                life: shares_of(reduce(matmul, first, faded[life]), last, is_new) for life in dict(SUMS[name])
             }
             for number, (half_life, logged) in enumerate(SUMS[name]):
                 places, shares = sums[half_life]

@@ -64,7 +64,7 @@ class ItemItem(Model, abstract=True):
 
     def sums(self, links: csr_array, histories: Histories) -> Float[np.ndarray, "histories items"]:
         weights = np.exp2(-histories.ages() / (self.history_half_life or np.inf))
-        return (sparse.by_item(histories, weights, links.shape[0]) @ links).toarray()
+        return sparse.dense_product(sparse.by_item(histories, weights, links.shape[0]), links)
 
     def events(self, log: Log) -> csr_array:
         """Users by items."""

@@ -161,3 +161,17 @@ def test_live_events_move_the_trend_as_counting_them_would(tmp_path):
     before = live._taste("003")[0]
     live.trend = LiveTrend(fitted)
     assert expected[0] > 0 and live._taste("003")[0] < before
+
+
+def test_dense_and_sparse_sums_of_links_agree(monkeypatch):
+    weights = delivered().recommender.weights["blend"] | blend.learn(LOG, None, blend.LINKED)
+    histories, found = delivered().recommender.histories_of(LOG).take(np.arange(20)).padded(21), []
+    for most in (0, LOG.n_items):
+        monkeypatch.setattr(blend, "DENSE_ITEMS", most)
+        found.append(np.zeros((5, 21 * LOG.n_items)))
+        for row, linked in zip(
+            found[-1], blend.Features(weights).linked(blend.LINKED, histories), strict=True
+        ):
+            row[linked.places] = linked.values
+    assert found[0].any(1).all()
+    np.testing.assert_allclose(*found, atol=1e-4)

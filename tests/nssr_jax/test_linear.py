@@ -80,3 +80,14 @@ def test_tifu_by_hand(tmp_path):
     assert dict(zip(result.items, result.scores, strict=True)) == pytest.approx(expected)
     with pytest.raises(ValueError, match="without them"):
         fitted.save(tmp_path, histories=False)
+
+
+@pytest.mark.parametrize(("dtype", "index"), [(np.float32, np.int32), (np.float64, np.int64)])
+def test_a_dense_product_equals_numpys(dtype, index):
+    rng = np.random.default_rng(0)
+    left, right = (rng.normal(size=shape) * (rng.random(shape) < 0.15) for shape in ((30, 12), (12, 9)))
+    first, second = csr_array(left.astype(np.float32)), csr_array(right.astype(dtype))
+    second.indices, second.indptr = second.indices.astype(index), second.indptr.astype(index)
+    first.data[::5] = 0
+    assert not left.any(1).all() and not right.any(1).all()
+    np.testing.assert_allclose(sparse.dense_product(first, second), first.toarray() @ right, atol=1e-5)
