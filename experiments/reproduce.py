@@ -48,7 +48,7 @@ TARGETS = {
     "event-types": Target(event_types.event_types, 4, event_types.LOGS),
     "best": Target(best.best, 6, f"{streams.COMPARED},tokyo-stand-in"),
     "stream-records": Target(stream_records.records, 30, streams.COMPARED),
-    "live-records": Target(live_records.records, 12, streams.COMPARED),
+    "live-records": Target(live_records.records, 20, streams.COMPARED),
     "ties": Target(ties.ties, 1),
     "claims": Target(claims.claims, 0),
 }

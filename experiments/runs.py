@@ -6,6 +6,7 @@ import statistics
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import nssr_jax as nj
@@ -24,14 +25,26 @@ Run = dict[str, Any]
 
 def cached(request: Request, key: dict[str, Any], compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
     key = key | {"results_version": RESULTS_VERSION}
-    digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()
-    path = request.out / "runs" / f"{digest[:20]}.json"
+    path = request.out / "runs" / f"{_digest(key)}.json"
     if path.exists() and (not request.fresh or path in request.made):
         print(f"{key['model']}: using the finished run in {path}", file=sys.stderr)
     else:
         write_json(path, {"key": key, "machine": machine()} | compute())
         request.made.add(path)
     return json.loads(path.read_text())
+
+
+def fitted(request: Request, log: "nj.Log", purpose: str, fit: Callable[[], "nj.Recommender"]) -> Path:
+    """The folder of a model of `log`, which is fitted unless an earlier command did so."""
+    folder = request.out / "models" / f"{purpose}-{_digest([log.fingerprint(), RESULTS_VERSION])}"
+    if not (folder / "nssr-model.json").exists() or (request.fresh and folder not in request.made):
+        fit().save(folder)
+        request.made.add(folder)
+    return folder
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]
 
 
 def key(dataset: Dataset, model: "nj.Model", **more: Any) -> dict[str, Any]:

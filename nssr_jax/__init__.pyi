@@ -44,6 +44,7 @@ from .reading.names import read_names as read_names
 from .serving.explaining import Explanation as Explanation
 from .serving.export import write_recommendations as write_recommendations
 from .serving.live import LiveRecommender as LiveRecommender
+from .serving.query import Query as Query
 from .serving.recommender import Recommendation as Recommendation
 from .serving.recommender import Recommender as Recommender
 from .serving.recommender import load as load

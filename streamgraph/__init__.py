@@ -6,7 +6,7 @@ from streamgraph.atomic import locked, replacing
 from streamgraph.catalogue import ALGORITHMS, create, load, load_with_extra
 from streamgraph.counting import BuyAgain, Pop, RecentPop
 from streamgraph.evaluation import Examiner, Report, Timing, in_baskets, metrics, prequential
-from streamgraph.fused import Fused
+from streamgraph.fused import Evidence, Fused, Trail
 from streamgraph.graph import Graph
 from streamgraph.knn import ItemKNN
 from streamgraph.ledger import COUNTED_EVENTS, COUNTED_REPEATS, RARE_REPEATS
@@ -27,6 +27,7 @@ __all__ = [
     "RARE_REPEATS",
     "BuyAgain",
     "EdgeWeight",
+    "Evidence",
     "Examiner",
     "Fused",
     "Graph",
@@ -40,6 +41,7 @@ __all__ = [
     "Report",
     "StreamModel",
     "Timing",
+    "Trail",
     "create",
     "in_baskets",
     "load",

@@ -1,5 +1,6 @@
 """A weighted graph that forgets: edges fade, and the faintest can be dropped."""
 
+from array import array
 from itertools import chain
 from typing import Any
 
@@ -12,12 +13,18 @@ class Node:
     `total` is the weight of all, those dropped included.
     """
 
-    __slots__ = ("floor", "rest", "top", "total")
+    __slots__ = ("floor", "packed", "rest", "top", "total")
 
     def __init__(self) -> None:
         self.top: dict[int, float] = {}
         self.rest: dict[int, float] = {}
         self.floor = self.total = 0.0
+        self.packed: tuple[array[int], array[float]] | None = None  # None whenever `top` may have changed
+
+    def top_as_arrays(self) -> "tuple[array[int], array[float]]":
+        if self.packed is None:
+            self.packed = array("q", list(self.top)), array("d", list(self.top.values()))
+        return self.packed
 
 
 class FadingGraph:
@@ -40,7 +47,7 @@ class FadingGraph:
             self.unit /= LARGEST_UNIT
             divisor = LARGEST_UNIT**self._power
             for node in self.nodes:
-                node.floor, node.total = node.floor / divisor, node.total / LARGEST_UNIT
+                node.floor, node.total, node.packed = node.floor / divisor, node.total / LARGEST_UNIT, None
                 for part in (node.top, node.rest):
                     for target in part:
                         part[target] /= divisor
@@ -50,6 +57,7 @@ class FadingGraph:
         top, rest = node.top, node.rest
         weight *= self.unit
         node.total += weight
+        node.packed = None
         if target in top:
             top[target] = (top[target] ** (1 / power) + weight) ** power
             return
@@ -79,7 +87,7 @@ class FadingGraph:
                 {target: strength for target, strength in part.items() if strength > dropped}
                 for part in (node.top, node.rest)
             )
-            node.floor = 0.0
+            node.floor, node.packed = 0.0, None
         self._count_edges()
 
     def state(self) -> dict[str, Any]:

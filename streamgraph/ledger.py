@@ -41,11 +41,11 @@ class Ledger:
         self._read_time = nanoseconds if measures_time else comparable
         self._horizon: float | None = None  # as last found, since finding it reads every user
 
-    def record(self, user: Hashable, item: Hashable, time: Any) -> tuple[int, int | None]:
+    def record(self, user: Hashable, item: Hashable, time: Any, seen: bool = True) -> tuple[int, int | None]:
         """Note an event. Returns the item's index, and that of the item it follows, if any.
 
         An event earlier than its user's latest is late, unless that one is a stray. A late event counts as
-        seen, but follows nothing, and nothing will follow it.
+        seen, but follows nothing, and nothing will follow it. One that is not `seen` is no repeat either.
         """
         # All that can raise comes first, so a bad event changes nothing.
         known, index = self.users.get(user), self.indices.get(item)
@@ -70,9 +70,13 @@ class Ledger:
         if self._popularity is not None:
             self._popularity.promote(index, self.item_events[index])
         if known is None:
-            self.users[user] = User([index], {index}, time, COUNTED_EVENTS - 1, COUNTED_REPEATS)
+            had = {index} if seen else set()
+            self.users[user] = User([index], had, time, COUNTED_EVENTS - seen, COUNTED_REPEATS)
+            self.uncounted_events += not seen
             return index, None
-        if index not in known.seen:
+        if not seen:
+            pass
+        elif index not in known.seen:
             known.seen.add(index)
         else:
             self.repeats += 1
@@ -81,7 +85,7 @@ class Ledger:
                 known.repeats_left -= 1
                 if not known.repeats_left:
                     known.events_left = 1  # this one
-        if known.events_left:
+        if known.events_left and seen:
             known.events_left -= 1
         else:
             self.uncounted_events += 1
@@ -97,13 +101,13 @@ class Ledger:
         """The share of repeats among the events that count toward the seen-items rule."""
         return self.counted_repeats and self.counted_repeats / (self.events - self.uncounted_events)
 
-    def introduce(self, user: Hashable, items: Iterable[Hashable]) -> User:
-        """Put items before a user's own, except those that the user has had. They count as no events."""
-        known = self.users.setdefault(user, User([], set(), None, COUNTED_EVENTS, COUNTED_REPEATS))
-        earlier = [self.indices[item] if item in self.indices else self._add_item(item) for item in items]
-        known.sequence[:0] = [index for index in earlier if index not in known.seen]
-        known.seen.update(earlier)
-        return known
+    def numbered(self, items: Iterable[Hashable]) -> list[int]:
+        """Their indices. Those that are new are added, without any event."""
+        return [self.indices[item] if item in self.indices else self._add_item(item) for item in items]
+
+    def user(self, name: Hashable) -> User:
+        """Added, with nothing had, if new."""
+        return self.users.setdefault(name, User([], set(), None, COUNTED_EVENTS, COUNTED_REPEATS))
 
     def popularity(self) -> Leaderboard:
         """Items by their number of events, kept up to date from the first call on."""

@@ -1,7 +1,7 @@
 """`python -m experiments.bench TARGET`."""
 
 from experiments import live_records, streams
-from experiments.bench import epoch, fitting, interfaces, reading, release, scale, stream
+from experiments.bench import epoch, fitting, interfaces, reading, release, scale, serve, stream
 from experiments.command import Target, application
 
 app = application(
@@ -21,7 +21,8 @@ app = application(
         "reading": Target(reading.reading, 8),
         "stream": Target(stream.stream, 4),
         "stream-scale": Target(stream.stream_scale, 3),
-        "live": Target(live_records.latency, 1, streams.COMPARED),
+        "live": Target(live_records.latency, 3, streams.COMPARED),
+        "serve": Target(serve.serve, 4, serve.DATASETS),
     }
 )
 

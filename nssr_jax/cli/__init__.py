@@ -8,6 +8,7 @@ import typer
 from nssr_jax.cli.inspecting import inspect
 from nssr_jax.cli.output import say
 from nssr_jax.cli.recommending import recommend
+from nssr_jax.cli.serving import serve
 from nssr_jax.cli.streaming import stream
 from nssr_jax.cli.training import evaluate, fit
 
@@ -17,7 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (inspect, evaluate, fit, recommend, stream):
+for command in (inspect, evaluate, fit, recommend, stream, serve):
     app.command()(command)
 
 

@@ -46,7 +46,8 @@ def stream(
         raise ValueError("--lists goes with - and without --json")
     if source == "-" and reading.min_count > 1:
         raise ValueError("--min-count needs the whole log, so it does not work with -")
-    settings = {"algorithm": algorithm, "exclude_seen": exclude_seen, "k": k}
+    settings: dict[str, Any] = {"algorithm": algorithm, "exclude_seen": exclude_seen, "k": k}
+    settings["target_event"] = sorted(set(reading.target_event or ()) - {""}) or None
     given = {name: value for name, value in settings.items() if value is not None}
     if model:
         nj.use_compilation_cache()
@@ -57,7 +58,7 @@ def stream(
         if source == "-":
             skipped = _follow(replay, reading, lists)
         else:
-            skipped = replay.run_file(list(reading.read(source).events()), warmup)
+            skipped = replay.run_file(list(reading.read(source).typed_events()), warmup)
     if skipped:
         say(f"{skipped:,} of these events were already in {state}")
     rows = replay.rows()
@@ -81,7 +82,7 @@ def _follow(replay: "Replay", reading: Input, lists: bool) -> int:
     for number in stops:
         signal.signal(number, lambda *_: follower.stop())
     try:
-        return replay.run_pipe(follower, _print_list if lists else None)
+        return replay.run_pipe(follower.typed(), _print_list if lists else None)
     finally:
         if follower.reading:
             say(*follower.reading.lines(), f"learned the input up to line {follower.lines_read:,}")

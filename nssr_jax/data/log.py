@@ -174,10 +174,20 @@ class Log:
 
         A time is in nanoseconds since 1970, or None if the log has none.
         """
-        order = np.lexsort((self.rows, self.times) if by_time and self.times is not None else (self.rows,))
+        order = self._order(by_time)
         times = [None] * len(self) if self.times is None else _stream_times(self.times[order])
         users, items = self.histories.owners()[order], self.histories.values[order]
         return zip(self.user_ids[users], self.item_ids[items], times, strict=True)
+
+    def typed_events(self) -> Iterator[tuple[str, str, int | None, *tuple[str, ...]]]:
+        """`events()`, each with its type last if the log has types."""
+        if self.event_types is None or self.types is None:
+            return self.events()
+        names = np.array(self.event_types.names, object)[self.types[self._order(True)]]
+        return ((*event, name) for event, name in zip(self.events(), names, strict=True))
+
+    def _order(self, by_time: bool) -> Int[np.ndarray, " events"]:
+        return np.lexsort((self.rows, self.times) if by_time and self.times is not None else (self.rows,))
 
     def where(self, keep: Bool[np.ndarray, " events"]) -> "Log":
         """Only some events, with the same id tables."""

@@ -116,6 +116,13 @@ class Ranker:
             return list(threads.each(run, range(0, max(len(histories), 1), size)))
 
 
+def highest(scores: Float[np.ndarray, " n"], count: int) -> Int[np.ndarray, " count"]:
+    """The places of the highest scores above minus infinity, best first, with ties to the earlier."""
+    floor = np.partition(scores, -count)[-count] if count < len(scores) else -np.inf
+    leaders = (scores >= floor if floor > -np.inf else scores > floor).nonzero()[0]
+    return leaders[(-scores[leaders]).argsort(kind="stable")[:count]]
+
+
 def _checked(result: Result, finite: Bool[Array, ""] | bool) -> Result:
     if not finite:
         raise FloatingPointError("the model gives NaN or infinite scores, so they cannot be ranked")

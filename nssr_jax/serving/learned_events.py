@@ -11,7 +11,7 @@ from jaxtyping import Bool, Int
 import streamgraph as sg
 from nssr_jax.data.present import present
 
-Event = tuple[str, str, int | None]
+Event = tuple[str, str, int | None, *tuple[str | None, ...]]  # last comes its type, if it has one
 Prints = Int[np.ndarray, " events"]
 PRINT = np.dtype("<i8")
 
@@ -80,7 +80,7 @@ class LearnedEvents:
         if not events:
             return
         prints, facts = _fingerprints(events), self._facts
-        latest = max((time for _, _, time in events if time is not None), default=None)
+        latest = max((event[2] for event in events if event[2] is not None), default=None)
         if latest is not None and (facts["latest"] is None or latest > facts["latest"]):
             facts["latest"], facts["openings"], self._opened = latest, [], False
         if latest is not None and latest == facts["latest"] and not self._opened:
@@ -94,7 +94,7 @@ class LearnedEvents:
         rest = np.delete(np.arange(len(events)), self._taken_over(events, prints, whole))
         known[rest] = self._take(prints[rest])
         if self._last_times:
-            rest = np.flatnonzero(~known & [self._may_be_undated(user, time) for user, _, time in events])
+            rest = np.flatnonzero(~known & [self._may_be_undated(each[0], each[2]) for each in events])
             known[rest] = self._take(_fingerprints((*events[at][:2], None) for at in rest.tolist()))
         return known
 
@@ -132,7 +132,8 @@ class LearnedEvents:
 
 def _encoded(events: Iterable[Event]) -> list[bytes]:
     return [
-        f"{len(user)} {user}{item}\0{time}\0".encode(errors="surrogatepass") for user, item, time in events
+        f"{len(event[0])} {event[0]}{event[1]}\0{event[2]}\0".encode(errors="surrogatepass")
+        for event in events
     ]
 
 

@@ -1,68 +1,67 @@
 """A trained model for long-term taste, blended with a graph that learns every event."""
 
 import os
+import threading
+from collections.abc import Iterable, Set
 from contextlib import nullcontext
+from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
-from jaxtyping import Float, Shaped
 
 import streamgraph as sg
 from nssr_jax.data.log import as_id
-from nssr_jax.data.sequences import Histories
-from nssr_jax.serving.recommender import Recommender, load
+from nssr_jax.data.provenance import user_digest
+from nssr_jax.evaluation.ranks import highest
+from nssr_jax.serving.candidates import BATCH, Candidates, Proposer
+from nssr_jax.serving.catalogue import as_ids
+from nssr_jax.serving.query import Query
+from nssr_jax.serving.recommender import Recommendation, Recommender, load
 from nssr_jax.serving.trend import LiveTrend
-from streamgraph import require_count
+from nssr_jax.serving.typed import is_target, stored_types
+from nssr_jax.serving.weighing import TERMS, Weighing
 
 GRAPH_FILE = "graph.snapshot"
-# Chosen on the warm-up of three streams. The first weight holds until another has done better.
-MODEL_WEIGHTS = np.array([1 / 6, 1 / 48, 1 / 24, 1 / 12, 1 / 3, 2 / 3, 4 / 3])
-MODEL_CANDIDATES = 100
 JUDGE_EVERY = 4  # events; judging one costs as much as a list
-JUDGED_RANKS = 20
-MEMORY = 0.9997
-
-
-class Candidates(NamedTuple):
-    """`graph` runs from 0 to 1, and `model` is in standard deviations of the model's scores."""
-
-    items: Shaped[np.ndarray, " n"]
-    graph: Float[np.ndarray, " n"]
-    model: Float[np.ndarray, " n"]
 
 
 class LiveRecommender:
-    """Ranks by the graph's evidence plus a weight times the model's score, on the user's history up to now.
+    """Ranks by a weighted sum of the graph's evidence and the model's score, on the user's history up to now.
 
-    The weight is the one of several that has lately ranked best. Ids are text, as in a `Recommender`.
+    The weights are those that have lately ranked best. Ids are text, as in a `Recommender`. Any thread may
+    call any method; hold `lock` to use `graph` itself.
 
-    `model`: a recommender from `fit` or `load`.
-    `graph`: by default a new `Fused`. It may have learned already, also the model's own events, and decides
-    whether seen items are listed.
-    `merits`: how well each weight has done, to go on from an earlier recommender's `merits`.
-    `trend`: likewise its `trend.state()`: how the events since have moved the trend of an `auto` model.
+    Args:
+        model: A recommender from `fit` or `load`.
+        graph: By default a new `Fused`. It may have learned already, also the model's own events, and decides
+            whether seen items are listed.
+        state: An earlier recommender's `state()`, to go on from.
     """
 
     as_id = staticmethod(as_id)  # tells `sg.prequential` that the item 7 is listed as "7"
 
     def __init__(
-        self,
-        model: Recommender,
-        graph: sg.Fused | None = None,
-        merits: list[float] | None = None,
-        trend: dict[str, Any] | None = None,
+        self, model: Recommender, graph: sg.Fused | None = None, state: dict[str, Any] | None = None
     ) -> None:
-        if not isinstance(model, Recommender):
-            raise TypeError(f"expected a recommender, from fit or load, not a {type(model).__name__}")
+        _check(model)
         self.graph = sg.Fused(exclude_seen=model.exclude_seen) if graph is None else graph
         if not isinstance(self.graph, sg.Fused):
             raise TypeError(f"the graph must be a Fused, not a {type(graph).__name__}")
         if not all(isinstance(name, str) for name in (*self.graph.items, *self.graph.users)):
             raise ValueError("the graph must have learned ids as text, or they would not match the model's")
-        self.merits = merits or [0.0] * len(MODEL_WEIGHTS)
-        self.trend = LiveTrend(model, trend)
-        self.use(model)
+        state, self.lock = state or {}, threading.RLock()
+        self._weighing, self._deleted = Weighing(state.get("merits")), set(state.get("deleted", ()))
+        self._introduce(model)
+        self._pair(model, state.get("trend"), frozenset(state.get("unavailable", ())))
+
+    @property
+    def model(self) -> Recommender:
+        return self._proposer.model
+
+    @property
+    def trend(self) -> LiveTrend:
+        return self._proposer.trend
 
     @property
     def late_events(self) -> int:
@@ -70,47 +69,103 @@ class LiveRecommender:
         return self.graph.late_events
 
     @property
+    def weights(self) -> dict[str, float]:
+        """The weight that each term now has."""
+        return dict(zip(TERMS, self._weighing.weights.tolist(), strict=True))
+
+    @property
     def model_weight(self) -> float:
-        """The weight that the model's scores now have."""
-        return float(MODEL_WEIGHTS[np.argmax(self.merits)])
+        return self.weights["model"]
+
+    @property
+    def unavailable(self) -> Set[str]:
+        """The ids or names of items that are never listed. Assign to it to replace them."""
+        return self._proposer.unavailable
+
+    @unavailable.setter
+    def unavailable(self, items: Iterable[Any]) -> None:
+        with self.lock:
+            self._proposer.set_unavailable(frozenset(as_ids(items)))
 
     def use(self, model: Recommender) -> None:
-        """Take a refitted `model`. The graph stays, and is told of the histories that the model holds."""
-        # Compiled first, so that no list waits for it, and a faulty model replaces nothing.
-        model.ranker.all_scores(model.catalogue.encode([model.item_ids[:1]])[0])
-        if model.users is not None:
-            for row, user in enumerate(model.users.ids):
-                self.graph.introduce(user, model.item_ids[model.users.histories[row]].tolist())
-        self.model, self.trend = model, LiveTrend(model, self.trend.state())
-        self._latest: tuple[Any, Candidates] | None = None
+        """Take a refitted `model`. The graph stays, and is told of the histories that the model holds.
+
+        Other threads are served by the earlier model meanwhile.
+        """
+        _check(model)
+        self._introduce(model)
+        with self.lock:
+            self._pair(model, self.trend.state(), self.unavailable)
 
     def knows(self, user: Any) -> bool:
         """Whether `user` has a history, in the model or since."""
         return self.graph.knows(as_id(user))
 
-    def learn(self, user: Any, item: Any, time: Any = None) -> None:
-        """Note that `user` had `item`. `time` is None, or any that `sg.nanoseconds` takes."""
-        user, item, merits, graph = as_id(user), as_id(item), self.merits, self.graph
-        judged = graph.events % JUDGE_EVERY == 0 and graph.knows(user)
-        # The rest of a basket is easy to foresee, but too late.
-        if judged and (time is None or sg.nanoseconds(time) != graph.last_time(user)):
-            merits = (MEMORY * np.array(merits) + _gains(self.candidates(user), item)).tolist()
-        graph.learn(user, item, time)
-        self.trend.note(item)
-        self.merits = merits
+    def learn(self, user: Any, item: Any, time: Any = None, type: Any = None, *, judge: bool = True) -> None:
+        """Note that `user` had `item`.
 
-    def recommend(self, user: Any, k: int = 10) -> list[str]:
-        """Up to `k` items for `user`, best first. An unknown user gets the model's most popular."""
-        require_count("k", k)
-        items, graph, model = self.candidates(as_id(user), max(k, MODEL_CANDIDATES))
-        return items[np.argsort(-graph - self.model_weight * model, kind="stable")[:k]].tolist()
+        Args:
+            time: None, or any that `sg.nanoseconds` takes.
+            type: One of the model's event types; by default its first target.
+            judge: False spares the list that some events cost, by which the weights are chosen.
+        """
+        user, item, type = as_id(user), as_id(item), None if type is None else as_id(type)
+        moment = None if time is None else sg.nanoseconds(time)
+        with self.lock:
+            if seen := is_target(self.model, type):
+                self._judge(user, item, moment, judge)
+            self.graph.learn(user, item, time, type, seen=seen)
+            self.trend.note(item)
 
-    def candidates(self, user: str, count: int = MODEL_CANDIDATES) -> Candidates:
-        """For `user`, all of the graph's, and the model's best `count`."""
-        key = user, count, self.graph.events
-        if self._latest is None or self._latest[0] != key:
-            self._latest = key, self._candidates(user, count)
-        return self._latest[1]
+    def forget(self, user: Any) -> None:
+        """Remove the id and history of `user`, and ignore what this model and later ones hold of them."""
+        with self.lock:
+            self._deleted.add(user_digest(as_id(user)))
+            self.graph.forget(as_id(user))
+            self._weighing.close()
+
+    def recommend(self, user: Any = None, k: int = 10, **options: Any) -> list[str]:
+        """Up to `k` ids for `user`, best first. The `options` are the other fields of a `Query`."""
+        return self.answer(Query(user, k, **options)).items
+
+    def answer(self, query: Query) -> Recommendation:
+        """A list with its scores. With no known user or item, it has the model's most popular."""
+        return self.answer_batch([query])[0]
+
+    def answer_batch(self, queries: Iterable[Query]) -> list[Recommendation]:
+        """One list for each of `queries`, which share passes of the model."""
+        waiting, lists = iter(queries), list[Recommendation]()
+        while batch := list(islice(waiting, BATCH)):
+            with self.lock:
+                lists += map(self._list, batch, self._proposer.propose(batch))
+        return lists
+
+    def similar_items(self, item: Any, k: int = 10, **filters: Any) -> Recommendation:
+        """As the model's, with its `filters`. For an item that only the graph knows, what follows it."""
+        query = Query(None, k, history=[item], exclude_seen=True, **filters)
+        with self.lock:
+            model, ids = self.model, query.history
+            if model.catalogue.index_of(ids)[0] < 0 and self.graph.index_of(ids[0]) is not None:
+                return self.answer(query)
+            likeness, hidden = model.likeness(ids[0]), self._proposer.hidden(query)
+        likeness[hidden[hidden < len(likeness)]] = -np.inf
+        best = highest(likeness, k)
+        return Recommendation(model.item_ids[best].tolist(), likeness[best].tolist(), [], False)
+
+    def candidates(self, query: Query) -> Candidates:
+        """All of the graph's and the model's best, with the terms of their scores."""
+        with self.lock:
+            return self._proposer.propose([query])[0]
+
+    def state(self) -> dict[str, Any]:
+        """All that it holds besides the model and the graph, as plain values."""
+        with self.lock:
+            return {
+                "merits": self._weighing.merits.tolist(),
+                "trend": self.trend.state(),
+                "unavailable": sorted(self.unavailable),
+                "deleted": sorted(self._deleted),
+            }
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Replace the live recommender in `folder`. A `load` meanwhile waits, and gets this one.
@@ -119,9 +174,9 @@ class LiveRecommender:
         """
         if not Path(folder).exists():
             Path(folder).mkdir(parents=True, exist_ok=True)
-        with sg.locked(folder):
+        with sg.locked(folder), self.lock:
             self.model.save(folder)
-            self.graph.save(Path(folder) / GRAPH_FILE, {"merits": self.merits, "trend": self.trend.state()})
+            self.graph.save(Path(folder) / GRAPH_FILE, self.state())
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> Self:
@@ -130,47 +185,50 @@ class LiveRecommender:
         with sg.locked(folder, shared=True) if Path(folder).is_dir() else nullcontext():
             if not (path := Path(folder) / GRAPH_FILE).is_file():
                 raise FileNotFoundError(f"there is no saved live recommender in {folder}")
-            model, (graph, extra) = load(folder), sg.load_with_extra(path)
-        return cls(model, graph, *map((extra or {}).get, ("merits", "trend")))
+            model, (graph, state) = load(folder), sg.load_with_extra(path)
+        return cls(model, graph, state)
 
-    def _candidates(self, user: str, count: int) -> Candidates:
-        taste, evidence = self._taste(user), self.graph.scores(user)
-        best = np.argpartition(-taste, min(count, len(taste)) - 1)[:count]
-        best = best[np.argsort(-taste[best])][: np.count_nonzero(taste[best] > -np.inf)]
-        rows, strengths = self.model.catalogue.index_of(evidence), np.fromiter(evidence.values(), float)
-        liking = taste[rows]
-        if (rows < 0).any():
-            # A new item gets the model's score for the place that the graph gives it.
-            places = np.argsort(np.argsort(-strengths))[rows < 0]
-            liking[rows < 0] = taste[best].take(places, mode="clip") if len(best) else 0
-        listed = np.zeros(len(taste), bool)
-        listed[rows[rows >= 0]] = True
-        others = best[~listed[best]]
-        return Candidates(
-            np.concatenate([np.fromiter(evidence, object), self.model.item_ids[others]]),
-            np.concatenate([np.sqrt(strengths / (strengths.max(initial=0) or 1)), np.zeros(len(others))]),
-            np.concatenate([liking, taste[others]]),
+    def _introduce(self, model: Recommender) -> None:
+        if model.users is None:
+            return
+        histories = model.users.histories
+        columns = [model.item_ids[histories.values], histories.times, *stored_types(model)]
+        for user, start, end in zip(model.users.ids, histories.starts, histories.ends, strict=True):
+            past: list[Any] = [None if column is None else column[start:end].tolist() for column in columns]
+            with self.lock:  # for each user, so that lists go on
+                if not self._deleted or user_digest(user) not in self._deleted:
+                    self.graph.introduce(user, *past)
+
+    def _pair(self, model: Recommender, trend: dict[str, Any] | None, unavailable: Set[str]) -> None:
+        self._proposer = Proposer(model, self.graph, LiveTrend(model, trend), unavailable, self._deleted)
+
+    def _judge(self, user: str, item: str, moment: float | None, may_open: bool) -> None:
+        graph, weighing = self.graph, self._weighing
+        if not weighing.is_open(user, moment):
+            # A list from within a basket foresees its rest with ease, but too late.
+            opens = may_open and (moment is None or moment != graph.last_time(user))
+            if graph.events % JUDGE_EVERY or not opens or not graph.knows(user):
+                return
+            weighing.open(self.candidates(Query(user)), user, moment)
+        weighing.judge(graph.index_of(item))
+
+    def _list(self, query: Query, candidates: Candidates) -> Recommendation:
+        items, terms = candidates.items, candidates.terms
+        scores = terms[-1] if candidates.fallback else self._weighing.weights @ terms
+        order = highest(scores, query.k if query.max_repeats is None else len(scores))
+        if query.max_repeats is not None:
+            repeats = np.array([index in candidates.seen for index in items[order].tolist()], bool)
+            order = order[~repeats | (repeats.cumsum() <= query.max_repeats)][: query.k]
+        ids, unknown = (
+            self.graph.item_ids,
+            [each for each in query.history if self.graph.index_of(each) is None],
         )
-
-    def _taste(self, user: str) -> Float[np.ndarray, " items"]:
-        """The model's scores, standardised so that any model's will do; minus infinity where excluded."""
-        model = self.model
-        rows = model.catalogue.index_of(self.graph.history(user))
-        rows = rows[rows >= 0]
-        (scores,) = model.ranker.all_scores(Histories(rows, np.array([len(rows)]), model.user_rows([user])))
-        scores = scores + self.trend.shift() if len(rows) else scores
-        taste = (scores - scores.mean()) / (scores.std() or 1)
-        if self.graph.excludes_seen():
-            seen = model.catalogue.index_of(self.graph.seen(user))
-            taste[seen[seen >= 0]] = -np.inf
-        return taste
+        listed = [ids[index] for index in items[order].tolist()]
+        return Recommendation(listed, scores[order].tolist(), unknown, candidates.fallback)
 
 
-def _gains(candidates: Candidates, item: str) -> Float[np.ndarray, " weights"]:
-    """The item's discounted gain under each weight."""
-    scores = candidates.graph + MODEL_WEIGHTS[:, None] * candidates.model
-    place = np.flatnonzero(candidates.items == item)
-    if not len(place):
-        return np.zeros(len(MODEL_WEIGHTS))
-    ranks = (scores >= scores[:, place]).sum(1)
-    return (ranks <= JUDGED_RANKS) / np.log2(ranks + 1)
+def _check(model: Recommender) -> None:
+    """Also compiles, so that no list waits for that. A faulty model fails here, and replaces nothing."""
+    if not isinstance(model, Recommender):
+        raise TypeError(f"expected a recommender, from fit or load, not a {type(model).__name__}")
+    model.ranker.all_scores(model.catalogue.encode([model.item_ids[:1]])[0])

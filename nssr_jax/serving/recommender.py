@@ -17,11 +17,10 @@ from nssr_jax.data.items import Items
 from nssr_jax.data.log import Log
 from nssr_jax.data.seen import excludes_seen
 from nssr_jax.data.sequences import Histories
-from nssr_jax.evaluation.ranks import Ranker
+from nssr_jax.evaluation.ranks import Ranker, highest
 from nssr_jax.models import blend
 from nssr_jax.models.base import Model, Weights
 from nssr_jax.models.sequential import LearnedModel
-from nssr_jax.ops.scores import Scores
 from nssr_jax.serving import new_items, saving, vectors
 from nssr_jax.serving.catalogue import Catalogue
 from nssr_jax.serving.explaining import Explanation, explain
@@ -163,14 +162,20 @@ class Recommender:
 
         Scores are the strengths of its links, if the model has links, and otherwise its vectors' cosines.
         """
-        one, allowed = self._one(item), self.catalogue.allowed(allow, deny, active_days, where)
-        if (likeness := self.model.links_of(self.weights, len(allowed), int(one.values[0]))) is None:
-            likeness = self._unit_vectors @ self._unit_vectors[one.values[0]]
+        require_count("k", k)
+        allowed = self.catalogue.allowed(allow, deny, active_days, where)
+        best = highest(scores := np.where(allowed, self.likeness(item), -np.inf), k)
+        return self._list(best, scores[best], [], False)
+
+    def likeness(self, item: Any) -> Float[np.ndarray, " items"]:
+        """Every item's score in `similar_items`, or minus infinity."""
+        row = int(self._one(item).values[0])
+        if (scores := self.model.links_of(self.weights, len(self.catalogue), row)) is None:
+            scores = self._unit_vectors @ self._unit_vectors[row]
         else:
-            allowed &= likeness > 0
-        ranker = Ranker(lambda *_: Scores(dense=likeness[None]), self._counts)
-        (items,), (scores,) = ranker.top_items(one, k, True, allowed)
-        return self._list(items, scores, [], False)
+            scores = np.where(scores > 0, scores, -np.inf)
+        scores[row] = -np.inf
+        return scores
 
     def with_items(self, items: Items) -> "Recommender":
         """With a table of `items`, and no training.

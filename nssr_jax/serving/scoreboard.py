@@ -52,6 +52,11 @@ class Scoreboard:
                 rank = self._event_examiner.rank(user, item, time, True)
             self._event_ranks[_group(user), rank] += 1
 
+    def open(self, user: str, time: int | None, scored: bool) -> None:
+        """Before an event of a type that is not scored, which may yet be the first of a basket that is."""
+        if self._examiner.baskets and time is not None:
+            self._examiner.rank(user, "", time, scored)
+
     def row(self) -> dict[str, Any]:
         """Event by event if few baskets could be scored and that way scores far more events."""
         by_basket, k = self._ranks.total(), self._examiner.k

@@ -1,4 +1,4 @@
-"""The trend of an `auto` model, moved on by the events since it was fitted."""
+"""What the events since a model was fitted say of its items: which are active, and the trend of `auto`."""
 
 from typing import Any
 
@@ -8,55 +8,57 @@ from jaxtyping import Float
 from nssr_jax.models import blend
 from nssr_jax.serving.recommender import Recommender
 
-MOST_WAITING = 4096
+ITEMS_AN_EVENT = 200  # counting passes over all items, so it waits for one event for every so many
 
 
 class LiveTrend:
-    """`state` continues an earlier one, if that was of the same model. Only `auto` has a trend."""
+    """`state` continues an earlier one, if that was of the same model."""
 
     def __init__(self, model: Recommender, state: dict[str, Any] | None = None) -> None:
         self._catalogue, self._weights = model.catalogue, model.weights.get("blend")
         self._mark = [int(model.catalogue.counts.sum()), model.catalogue.latest, len(model.catalogue)]
-        self._events, self._waiting = 0, list[str]()
-        if self._weights is None:
-            return
-        self._as_fitted = self._weights["coefficients"]["trend"] @ blend.trend(self._weights["counts"])
-        self._counts = np.zeros(self._weights["counts"].shape)
-        if state and state["model"] == self._mark:
+        self.active = np.zeros(len(model.catalogue), bool)
+        self._events, self._waiting = 0, list[int]()
+        self._shift: Float[np.ndarray, " items"] | float | None = None
+        state = state if state and state["model"] == self._mark else {}
+        self.active[state.get("active", [])] = True
+        if self._weights is not None:
+            self._as_fitted = self._weights["coefficients"]["trend"] @ blend.trend(self._weights["counts"])
+            self._counts = np.zeros(self._weights["counts"].shape, np.float32)
+        if self._weights is not None and "counts" in state:
             self._events, self._counts[:, state["items"]] = state["events"], state["counts"]
+            self._waiting = list(state.get("waiting", ()))
 
     def note(self, item: str) -> None:
+        if (row := int(self._catalogue.index_of([item])[0])) >= 0:
+            self.active[row] = True
         if self._weights is not None:
-            self._waiting.append(item)
-            if len(self._waiting) >= MOST_WAITING:
+            self._waiting.append(row)
+            if len(self._waiting) >= len(self.active) // ITEMS_AN_EVENT:
                 self._count()
 
     def shift(self) -> Float[np.ndarray, " items"] | float:
         """What to add to the model's scores."""
-        if self._weights is None or not self._count():
+        if self._weights is None or not self._events:
             return 0.0
-        counts = self._weights["counts"] * blend.fadings(self._mark[0], self._events) + self._counts
-        return (
-            self._weights["coefficients"]["trend"] @ blend.trend(counts.astype(np.float32)) - self._as_fitted
-        )
+        if self._shift is None:
+            counts = self._weights["counts"] * self._fadings(self._events) + self._counts
+            self._shift = self._weights["coefficients"]["trend"] @ blend.trend(counts) - self._as_fitted
+        return self._shift
 
-    def state(self) -> dict[str, Any] | None:
-        if self._weights is None or not self._count():
-            return None
+    def state(self) -> dict[str, Any]:
+        state = {"model": self._mark, "active": np.flatnonzero(self.active).tolist()}
+        if self._weights is None:
+            return state
         items = np.flatnonzero(self._counts[-1])
-        return {
-            "model": self._mark,
-            "events": self._events,
-            "items": items.tolist(),
-            "counts": self._counts[:, items].tolist(),
-        }
+        counted = {"events": self._events, "items": items.tolist(), "counts": self._counts[:, items].tolist()}
+        return state | counted | {"waiting": list(self._waiting)}
 
-    def _count(self) -> int:
-        """Take in the waiting events. Returns how many there have been in all."""
-        if waiting := len(self._waiting):
-            rows = self._catalogue.index_of(self._waiting)
-            self._counts *= blend.fadings(self._mark[0], waiting)
-            ages = np.arange(waiting)[::-1][rows >= 0]
-            np.add.at(self._counts.T, rows[rows >= 0], blend.fadings(self._mark[0], ages).T)
-            self._events, self._waiting = self._events + waiting, []
-        return self._events
+    def _count(self) -> None:
+        rows = np.array(self._waiting)
+        self._counts *= self._fadings(len(rows))
+        np.add.at(self._counts.T, rows[rows >= 0], self._fadings(np.arange(len(rows))[::-1][rows >= 0]).T)
+        self._events, self._waiting, self._shift = self._events + len(rows), [], None
+
+    def _fadings(self, ages: Any) -> Float[np.ndarray, "half_lives n"]:
+        return blend.fadings(self._mark[0], ages).astype(np.float32)

@@ -8,7 +8,6 @@ import nssr_jax as nj
 from nssr_jax.data.log import DAY
 from nssr_jax.evaluation import trial
 from nssr_jax.models import blend
-from nssr_jax.serving.trend import LiveTrend
 from nssr_jax.train import blending
 from nssr_jax.train.coefficients import Candidates, likeliest
 from tests.helpers import SMALL, as_dict, same_weights
@@ -158,9 +157,11 @@ def test_live_events_move_the_trend_as_counting_them_would(tmp_path):
     expected = parts["coefficients"]["trend"] @ np.log((counts + floors) / (parts["counts"] + floors))
     live.save(tmp_path)
     np.testing.assert_allclose(nj.LiveRecommender.load(tmp_path).trend.shift(), expected, atol=1e-4)
-    before = live._taste("003")[0]
-    live.trend = LiveTrend(fitted)
-    assert expected[0] > 0 and live._taste("003")[0] < before
+    lifted, plain = (
+        each.candidates(nj.Query(history=["003"], allow=["000"])).terms[-1]
+        for each in (live, nj.LiveRecommender(fitted))
+    )
+    assert expected[0] > 0 and lifted > plain
 
 
 def test_dense_and_sparse_sums_of_links_agree(monkeypatch):

@@ -1,13 +1,22 @@
 """Views, carts and purchases."""
 
+import asyncio
+import json
+from contextlib import closing
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import nssr_jax as nj
+import streamgraph as sg
+from nssr_jax.cli import main
+from nssr_jax.server.journal import Event
+from nssr_jax.server.service import Service
+from nssr_jax.server.state import State
 from nssr_jax.train.batches import Batches
 from tests.helpers import SMALL, as_dict
 
@@ -120,3 +129,56 @@ def test_a_warm_start_keeps_the_indices_of_types_when_another_comes():
     assert later.event_types.names == ("buy", "cart", "view", "ask")
     assert later.users.history_of("x").types.tolist() == [3, 1, 0]
     assert later.users.history_of("u7").types.tolist() == earlier.users.history_of("u7").types.tolist()
+
+
+def test_a_live_recommender_reads_types_and_only_a_purchase_makes_an_item_seen(tmp_path):
+    fitted = delivered()[1].recommender
+    live, events = nj.LiveRecommender(fitted), [("1", None), ("2", "view"), ("3", "cart"), ("4", "view")]
+    assert live.recommend("u5", 30) == fitted.recommend(user="u5", k=30).items
+    history, types = zip(*events, strict=True)
+    expected = fitted.recommend(history, 30, types=types, exclude_seen=True).items
+    assert live.recommend(history=history, types=types, k=30, exclude_seen=True) == expected
+    for item, type in events:
+        live.learn("ann", item, None, type)
+    with pytest.raises(ValueError, match="no event type 'wish'"):
+        live.learn("ann", "5", None, "wish")
+    live.save(tmp_path)
+    found = (live := nj.LiveRecommender.load(tmp_path)).candidates(nj.Query("ann", exclude_seen=True))
+    assert [live.graph.item_ids[index] for index in found.items[np.argsort(-found.terms[-1])]] == expected
+    assert len(expected) == 29 and live.graph.seen("ann") == ["1"]
+
+
+def test_a_server_keeps_types_through_a_restart_and_into_the_next_fit(tmp_path):
+    fitted, later = delivered()[1].recommender, 1_800_000_000 * 10**9
+    with closing((state := State(tmp_path, fitted, {})).journal):
+        events = [
+            Event("ann", "1", later, "view"),
+            Event("ann", "2", later),
+            Event("ann", "3", later, "wish"),
+        ]
+        with pytest.raises(ValueError, match="no event type 'wish'"):
+            asyncio.run(Service(state).record(events))
+        assert asyncio.run(Service(state).record(events[:2])) == 2
+    with closing((restarted := State(tmp_path, fitted, {})).journal):
+        for graph in (state.live.graph, restarted.live.graph):
+            assert (graph.trail("ann").types, graph.seen("ann")) == (["view", None], ["2"])
+            assert (len(graph.trail("u5").types), len(graph.seen("u5"))) == (11, 2)
+    log = nj.read_log(tmp_path, like=fitted.reading)
+    assert [event[3] for event in log.typed_events()] == ["view", "buy"]
+
+
+@pytest.mark.parametrize("options", ["", "--algorithm pop", "--algorithm pop,fused", "--model model"])
+def test_a_stream_scores_only_the_target_events(tmp_path, monkeypatch, capsys, options):
+    monkeypatch.chdir(tmp_path)
+    if "--model" in options:
+        delivered()[1].save("model")
+    day = [("1", "buy"), ("2", "view"), ("3", "wish"), ("2", "buy")]
+    rows = [f"{user},{item},{type},2025-01-0{n}\n" for user in "abc" for n, (item, type) in enumerate(day, 1)]
+    Path("log.csv").write_text("".join(["user,item,type,time\n", *rows]))
+    words = f"stream log.csv --event-column type --warmup 0 --json --state state {options}".split()
+    assert main(words + ["--target-event", "buy"] * ("--model" not in options)) == 0
+    for row in json.loads(capsys.readouterr().out):
+        assert (row["scored"], row["events"]) == (3, 6 if row["model"] == "pop" else 12)
+        assert row["hit@10"] == (pytest.approx(2 / 3) if row["model"] == "pop" else 1)
+    assert sorted(sg.load("state").seen("a")) == ["1", "2"]
+    assert main([*words, "--target-event", "view"]) == 1

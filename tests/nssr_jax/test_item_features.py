@@ -13,6 +13,7 @@ import pytest
 import nssr_jax as nj
 from nssr_jax.cli import main
 from nssr_jax.data.vocabulary import Vocabulary
+from nssr_jax.server.upkeep import ModelSource
 from nssr_jax.train.batches import Batches
 from nssr_jax.train.step import Data
 from nssr_jax.train.trainer import Trainer
@@ -176,3 +177,17 @@ def test_the_command_adds_new_items_and_filters(tmp_path, capsys):
     assert main([*map(str, ("recommend", tmp_path / "model", "--history", "ke1", *options))]) == 0
     listed = json.loads(capsys.readouterr().out)
     assert listed["items"] == ["n2", "n1"] and listed["names"] == ["Box kite", "Green tea pot"]
+
+
+def test_a_served_model_lists_the_new_items_of_its_table(tmp_path):
+    auto().save(tmp_path / "model")
+    (items := tmp_path / "items.csv").write_text("item,title,brand\nnew tea,Green TEA pot,Acme\n")
+    live = nj.LiveRecommender((source := ModelSource(tmp_path / "model", items)).load())
+    live.learn("x", "not in the table")
+    acme = {"new tea", *IDS[::2]}
+    assert {*live.recommend("x", 99, history=["ta1"], where="brand = Acme")} == acme
+    assert "new tea" in live.recommend(history=["ta1", "ta2"], k=EACH + 2) and not source.has_changed()
+    items.write_text("item,title,brand\nnew kite,Box kite,Other\n")
+    assert source.has_changed()
+    live.use(source.load())
+    assert live.recommend(history=["ke1"], where="brand = Other") == ["new kite"]

@@ -1,4 +1,5 @@
 import json
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -12,6 +13,7 @@ import nssr_jax as nj
 import streamgraph as sg
 from nssr_jax.cli import main
 from tests.helpers import SMALL, as_dict, make_log, ring_csv, ring_log
+from tests.streamgraph.helpers import random_events
 
 
 @cache
@@ -69,6 +71,121 @@ def test_the_weight_goes_to_the_part_that_is_right():
     assert fresh.model_weight > first
 
 
+def shop(exclude_seen=False):
+    """Half of whose items are new to the model, and whose users repeat."""
+    live = nj.LiveRecommender(trained(), sg.Fused(exclude_seen=exclude_seen, trend_half_life=0.3))
+    for user, item, when in random_events(400, 8, 60):
+        live.learn(f"u{user}", item, when)
+    return live
+
+
+@pytest.mark.parametrize("exclude_seen", [False, True])
+def test_the_terms_are_the_graphs_and_the_models_own_scores(exclude_seen):
+    live = shop(exclude_seen)
+    edges = sg.Fused.restored(live.graph.settings() | {"trend": 0, "repeat": 0}, live.graph.state())
+    for user in ("u0", "u1", "u2", "u99"):
+        found = live.candidates(nj.Query(user))
+        ids = [live.graph.item_ids[index] for index in found.items]
+        assert len(set(ids)) == len(ids) and found.known.tolist() == [int(item) < 30 for item in ids]
+        for term, graph in zip(found.terms, (live.graph, edges), strict=False):
+            scores = graph.scores(user)
+            assert {*scores} <= {*ids}
+            assert term**2 == pytest.approx([scores.get(item, 0) / max(scores.values()) for item in ids])
+        own = trained().recommend(live.graph.history(user), 30, exclude_seen=False)
+        standard = dict(zip(own.items, (own.scores - np.mean(own.scores)) / np.std(own.scores), strict=True))
+        expected = [standard[item] for item in ids if item in standard]
+        assert found.terms[3, found.known] == pytest.approx(expected, abs=1e-4)
+    live.learn("u0", "59")
+    found = live.candidates(nj.Query("u1", exclude_seen=False))
+    assert live.graph.item_ids[found.items[found.terms[2].argmax()]] == "59"
+
+
+def test_filters_only_strike_items_from_the_whole_list():
+    live, some = shop(), [str(item) for item in range(0, 70, 3)]
+    whole, seen = live.recommend("u1", 99), set(live.graph.seen("u1"))
+    assert live.recommend("u1", 5, allow=some) == [item for item in whole if item in some][:5]
+    assert live.recommend("u1", 99, deny=some) == [item for item in whole if item not in some]
+    third = [item for item in whole if item in seen][2]
+    few = [item for place, item in enumerate(whole) if item not in seen or place < whole.index(third)]
+    assert live.recommend("u1", 9, max_repeats=2) == few[:9] != whole[:9]
+    assert {*live.recommend("u1", 99, exclude_seen=True)} == {*whole} - seen
+    assert live.recommend("u1", allow=[]) == []
+
+    live.unavailable = [*some, "not yet"]
+    assert live.recommend("u1", 99) == [item for item in whole if item not in some]
+    for item in ("not yet", "now"):
+        live.learn("u1", item)
+    for listed in (live.recommend("u1", 99), live.recommend(k=99), live.similar_items("1", 99).items):
+        assert listed and not {*listed} & live.unavailable
+    assert live.recommend("u1", allow=["now", "not yet"]) == ["now"]
+
+
+def test_filters_reach_past_the_models_best_hundred():
+    log = make_log({"u": [str(item) for item in range(300) for _ in range(300 - item)], "v": ["299"]})
+    live = nj.LiveRecommender(nj.fit(nj.Pop(), log, exclude_seen=False))
+    assert live.recommend("v", allow=["250", "200"]) == ["200", "250"]
+    assert live.recommend(history=range(150), k=2, max_repeats=1) == ["0", "150"]
+
+
+def test_an_anonymous_history_is_read_as_a_users_own():
+    live = shop()
+    live.graph.introduce("known", ["3", "45", "4"])
+    anonymous, known = live.answer_batch([nj.Query(history=[3, 45, "what", 4]), nj.Query("known")])
+    assert (anonymous.items, anonymous.unknown, anonymous.fallback) == (known.items, ["what"], False)
+    assert live.answer(nj.Query("nobody", history=["what"])) == trained().recommend(["what"])
+
+
+def test_an_item_is_active_by_the_log_or_by_a_later_event():
+    log = make_log({"u": ["old", "older", "fresh"]}, {"u": [1, 0, 10**6]})
+    live = nj.LiveRecommender(nj.fit(nj.Pop(), log))
+    for item in ("old", "new"):
+        live.learn("v", item)
+    assert {*live.recommend("u", exclude_seen=False, active_days=1)} == {"old", "fresh", "new"}
+
+
+def test_threads_get_what_one_thread_would():
+    def work(number):
+        for step in range(60):
+            live.learn(f"t{number}", f"{number}-{step}")
+            assert f"{number}-{step}" not in live.recommend(f"t{number}", 99)
+            if step % 20 == number:
+                live.use(model)
+
+    live, usual = nj.LiveRecommender(model := nj.fit(nj.Pop(), ring_log())), sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(work, range(4)))
+    finally:
+        sys.setswitchinterval(usual)
+    assert [live.graph.history(f"t{n}") for n in range(4)] == [
+        [f"{n}-{step}" for step in range(60)] for n in range(4)
+    ]
+
+
+def test_a_forgotten_user_does_not_come_back_with_a_model(tmp_path):
+    live = nj.LiveRecommender(trained())
+    live.learn("u5", "3")
+    assert not live.answer(nj.Query("u5")).fallback
+    live.forget("u5")
+    assert live.answer(nj.Query("u5")).fallback
+    live.save(tmp_path)
+    (live := nj.LiveRecommender.load(tmp_path)).use(trained())
+    assert not live.knows("u5") and live.knows("u6") and "u5" not in repr(live.state())
+
+
+@pytest.mark.parametrize(("last", "graph_weight"), [("c", 0), ("own", 1)])
+def test_the_graphs_repeats_count_only_if_they_add_to_the_model(last, graph_weight):
+    model = nj.fit(nj.MODELS["transitions"](), make_log({"u": "abc"}), exclude_seen=False)
+    live = nj.LiveRecommender(model)
+    for user in map(str, range(200)):
+        for item in [f"own {user}"] * 4 + ["a", "b"]:
+            live.graph.learn(user, item)
+        live.learn(user, f"own {user}" if last == "own" else last)
+    assert (live.weights["graph"], live.weights["edges"]) == (graph_weight, 1 - graph_weight)
+    assert ("own 1" if last == "own" else last) in live.recommend(history=["own 1"] * 4 + ["a", "b"], k=3)
+
+
 def test_a_refitted_model_keeps_the_graph_and_doubles_no_history():
     live = nj.LiveRecommender(trained())
     live.learn("u5", "new")
@@ -89,7 +206,7 @@ def test_continuing_from_a_save_equals_never_having_stopped_and_reading_changes_
     sg.prequential(steady, events[150:], 0)
     for event in events[150:]:
         loaded.learn(*event)
-    assert any(steady.merits) and loaded.merits == steady.merits
+    assert any(steady.state()["merits"]) and loaded.state() == steady.state()
     assert loaded.graph.state() == steady.graph.state()
     assert all(loaded.recommend(user) == steady.recommend(user) for user in ("u5", "w3", "w59"))
 
@@ -141,7 +258,7 @@ def test_mistakes_are_named_and_change_nothing(tmp_path):
     live, numbered = nj.LiveRecommender(trained()), sg.Fused()
     with pytest.raises(TypeError, match="a time must be"):
         live.learn("u5", "3", "noon")
-    assert not any(live.merits) and not live.graph.events
+    assert not any(live.state()["merits"]) and not live.graph.events
     numbered.learn("u", 3)
     with pytest.raises(ValueError, match="ids as text"):
         nj.LiveRecommender(trained(), numbered)

@@ -75,7 +75,7 @@ def test_a_released_live_recommender_opens_with_its_model_and_graph(tmp_path):
     )
     assert live.model.recommend(user="u").scores == pytest.approx(expected["model"], abs=1e-5)
     assert live.graph.scores("u") == pytest.approx(expected["graph"])
-    assert (live.recommend("u"), live.merits) == (expected["list"], expected["merits"])
+    assert (live.recommend("u"), live.state()["merits"][:7]) == (expected["list"], expected["merits"])
 
 
 def test_other_folders_are_left_alone(tmp_path, saved):

@@ -150,3 +150,34 @@ def test_an_introduced_past_counts_as_history_but_teaches_nothing_and_evicts_nob
     assert [model.histories.items[index] for index in model.histories.users["cy"].sequence] == ["tea", "milk"]
     model.introduce("dee", ["tea"])
     assert set(model.histories.users) == {"ann", "bob", "cy"}
+
+
+def test_a_past_with_times_keeps_its_repeats_and_goes_before_the_stream():
+    model = sg.Fused()
+    model.learn("ann", "tea", 30)
+    for _ in range(2):
+        model.introduce("ann", ["tea", "jam", "tea"], [10 * 10**9, 20 * 10**9, 30 * 10**9])
+    assert model.history("ann") == ["tea", "jam", "tea"]
+    assert list(model.trail("ann").times) == [1e10, 2e10, 3e10]
+
+
+def test_an_event_that_is_not_seen_links_but_hides_nothing(tmp_path):
+    model = sg.Fused(trend=0, max_history=20)
+    model.introduce("bob", ["jam", "tea"], types=["buy", "view"], seen=[True, False])
+    for item, type in [("jam", "view"), ("tea", "view"), ("tea", "buy"), ("milk", None)]:
+        model.learn("ann", item, type=type, seen=type != "view")
+    model.save(tmp_path / "state")
+    for each in (model, sg.load(tmp_path / "state")):
+        assert each.excludes_seen() and each.trail("ann").types == ["view", "view", "buy", None]
+        assert (each.recommend("ann"), set(each.recommend("bob"))) == (["jam"], {"tea", "milk"})
+    for item in range(17):
+        model.learn("ann", item, type=item, seen=item % 2 == 0)
+    assert model.trail("ann").types == model.history("ann") == list(range(7, 17))
+    assert sorted(model.seen("ann")) == list(range(8, 17, 2))
+
+
+def test_a_forgotten_user_is_in_no_snapshot():
+    model = taught(sg.Fused(), "ab", "a")
+    model.learn("someone", "a", type="view")
+    model.forget("someone")
+    assert "someone" not in repr(model.state()) and model.recommend(1) == ["b"]
