@@ -13,6 +13,7 @@ from nssr_jax.data.provenance import user_digest
 
 JOURNAL_FILE = "nssr-journal.sqlite"
 VERSION = 1
+ROWS = 199  # a statement; older SQLite takes 999 values
 # AUTOINCREMENT, so that no position is used again after a deletion. The one index also finds a user's events.
 SCHEMA = f"""
 BEGIN;
@@ -63,13 +64,11 @@ class Journal:
 
     def append(self, groups: Sequence[Sequence[Event]]) -> list[int]:
         """Write all in one commit. Returns how many of each group were new."""
-        counts = []
         with self._transaction():
-            for events in groups:
-                # Not executemany, which waits for the interpreter's lock after every row.
-                insert = f"INSERT OR IGNORE INTO events VALUES {','.join(['(NULL,?,?,?,?,?)'] * len(events))}"
-                counts.append(self._db.execute(insert, [*chain(*events)]).rowcount if events else 0)
-        return counts
+            return [
+                sum(self._insert(events[first : first + ROWS]) for first in range(0, len(events), ROWS))
+                for events in groups
+            ]
 
     def delete(self, user: str) -> int:
         """Overwrite the user's events, and note the deletion. Returns how many there were."""
@@ -101,6 +100,11 @@ class Journal:
 
     def close(self) -> None:
         self._db.close()
+
+    def _insert(self, events: Sequence[Event]) -> int:
+        """Not by executemany, which waits for the interpreter's lock after every row."""
+        rows = ",".join(["(NULL,?,?,?,?,?)"] * len(events))
+        return self._db.execute(f"INSERT OR IGNORE INTO events VALUES {rows}", [*chain(*events)]).rowcount
 
     def _rows(self, query: str, *values: Any) -> list[Any]:
         with self._explaining():

@@ -122,13 +122,11 @@ class State:
         order = np.argsort(times, kind="stable")
         order = order[times[order] < (first[0][3] if first else np.inf)][-FIRST_EVENTS:]
         users, items = model.users.ids[histories.owners()[order]], model.item_ids[histories.values[order]]
-        types, targets = [each[order].tolist() for each in stored_types(model)] or (
+        typed: list[Any] = [column[order].tolist() for column in stored_types(model)] or [
             repeat(None),
             repeat(True),
-        )
-        for user, item, time, type, seen in zip(
-            users, items, times[order].tolist(), types, targets, strict=False
-        ):
+        ]
+        for user, item, time, type, seen in zip(users, items, times[order].tolist(), *typed, strict=False):
             if not deleted or user_digest(user) not in deleted:
                 graph.learn(user, item, sg.Nanoseconds(time), type, seen=seen)
 

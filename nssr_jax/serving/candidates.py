@@ -85,10 +85,8 @@ class Proposer:
         new = np.flatnonzero(rows < 0)
         rows[new] = len(self._indices) + np.arange(len(new))
         self._blocked = np.append(self._blocked, rows[[item in self.unavailable for item in ids]])
-        self._indices, self._rows = (
-            np.append(self._indices, len(self._rows) + new),
-            np.append(self._rows, rows),
-        )
+        self._indices = np.append(self._indices, len(self._rows) + new)
+        self._rows = np.append(self._rows, rows)
 
     def _find(self, items: Any) -> Int[np.ndarray, " n"]:
         """The rows of items by id, or by the model's names."""

@@ -219,11 +219,8 @@ class LiveRecommender:
         if query.max_repeats is not None:
             repeats = np.array([index in candidates.seen for index in items[order].tolist()], bool)
             order = order[~repeats | (repeats.cumsum() <= query.max_repeats)][: query.k]
-        ids, unknown = (
-            self.graph.item_ids,
-            [each for each in query.history if self.graph.index_of(each) is None],
-        )
-        listed = [ids[index] for index in items[order].tolist()]
+        listed = [self.graph.item_ids[index] for index in items[order].tolist()]
+        unknown = [item for item in query.history if self.graph.index_of(item) is None]
         return Recommendation(listed, scores[order].tolist(), unknown, candidates.fallback)
 
 

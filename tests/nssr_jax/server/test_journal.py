@@ -47,7 +47,7 @@ def test_it_is_read_with_exact_ids_times_and_types(journal, tmp_path):
 def test_a_deleted_user_is_in_no_file(journal, tmp_path):
     rng = random.Random(0)
     for _ in range(20):
-        journal.append([[Event(f"<user {rng.randrange(40)}>", "tea", n) for n in range(200)]])
+        assert journal.append([[Event(f"<user {rng.randrange(40)}>", "tea", n) for n in range(200)]]) == [200]
     for user in range(20):
         assert journal.delete(f"<user {user}>") > 50
     stored = b"".join(path.read_bytes() for path in tmp_path.iterdir())
