@@ -86,10 +86,11 @@ def item_coverage(log: "nj.Log") -> dict[str, Any]:
     """How many of the log's items its table lacks, and how many of the others lack each column's value."""
     if log.items is None:
         return {}
+    from nssr_jax.data.items import is_given  # NumPy is slow to import
+
     rows, missing = log.items.rows_of(log.item_ids), {}
     for name, values in log.items.columns.items():
-        firsts = values.reshape(len(values), -1)[rows[rows >= 0], 0]
-        missing[name] = int((firsts == "" if values.dtype == object else firsts != firsts).sum())
+        missing[name] = int((~is_given(values[rows[rows >= 0]])).sum())
     return {"rows": len(log.items), "unlisted": int((rows < 0).sum()), "missing": missing}
 
 

@@ -42,10 +42,8 @@ class Items:
 
     def of(self, ids: Shaped[np.ndarray, " n"]) -> "Items":
         """A row for each of these ids. All values are missing for one that is not listed."""
-        rows, columns = self.rows_of(ids), {}
-        for name, values in self.columns.items():
-            missing = np.full((1, *values.shape[1:]), "" if values.dtype == object else np.nan, values.dtype)
-            columns[name] = np.concatenate([values, missing])[rows]
+        rows = self.rows_of(ids)
+        columns = {name: np.concatenate([own, _missing(own, 1)])[rows] for name, own in self.columns.items()}
         return Items(ids, columns, [], self.name_column)
 
     def updated(self, later: "Items") -> "Items":
@@ -55,7 +53,9 @@ class Items:
         for name, values in later.of(ids).columns.items():
             old = columns.get(name, values)
             if not is_given(values).any():  # a blank column has no kind of its own
-                values = Items(ids[:0], {name: old[:0]}).of(ids).columns[name]
+                values = _missing(old, len(ids))
+            elif not is_given(old).any():
+                old = _missing(values, len(ids))
             elif old.shape != values.shape:
                 raise ValueError(f"the column {name!r} does not hold vectors of one size in both tables")
             elif old.dtype != values.dtype and old.ndim == 1:
@@ -67,6 +67,10 @@ class Items:
 def is_given(values: np.ndarray) -> Bool[np.ndarray, " items"]:
     """Which of a column's values are not missing."""
     return values != "" if values.dtype == object else np.isfinite(values).all(tuple(range(1, values.ndim)))
+
+
+def _missing(like: np.ndarray, rows: int) -> np.ndarray:
+    return np.full((rows, *like.shape[1:]), "" if like.dtype == object else np.nan, like.dtype)
 
 
 def _as_text(values: np.ndarray) -> Shaped[np.ndarray, " items"]:

@@ -34,7 +34,9 @@ if __name__ == "__main__":
     Path(folder, f"ranks{jax.process_index()}").write_text(str(ranks.tolist()))
     if not cluster:
         # Its draws depend on the devices, so its weights cannot be compared.
-        best = nj.fit(nj.Best(**SMALL, blocks=1), SPLIT.train, epochs=10, mesh=mesh)
+        ids = SPLIT.train.item_ids
+        described = SPLIT.train.with_items(nj.Items(ids, {"tens": ids.astype(float) // 10}))
+        best = nj.fit(nj.Best(**SMALL, blocks=1), described, epochs=10, mesh=mesh)
         assert nj.evaluate(best, SPLIT.test, ks=[1], mesh=mesh)["hit@1"] > 0.9
         # No device may ever hold the whole of a large table.
         with sharding.using(jax.make_mesh((4,), ("items",))):

@@ -140,6 +140,22 @@ def test_lists_are_limited_by_any_column(tmp_path):
         nj.fit(nj.Pop(), themed()).recommend(["ta1"], where="brand = Acme")
 
 
+def test_a_later_table_replaces_values_whatever_their_kinds():
+    before = table("ab", size=[1, 2], vector=["", ""], brand=["x", "y"])
+    after = before.updated(table("bc", size=["XL", "3"], vector=[[1.0, 2.0], [3.0, 4.0]]))
+    assert after.columns["size"].tolist() == ["1", "XL", "3"] and after.columns["brand"].tolist() == ["x", "y", ""]
+    np.testing.assert_array_equal(after.columns["vector"], [[np.nan] * 2, [1, 2], [3, 4]])
+
+
+def test_vectors_alone_place_a_new_item(tmp_path):
+    log = themed().with_items(table(IDS, vector=np.eye(len(THEMES)).repeat(EACH, 0).tolist()))
+    nj.fit(nj.Auto(**SMALL, blocks=1), log, epochs=4, progress=False).save(tmp_path)
+    fitted = nj.load(tmp_path).with_items(table(["new"], vector=[[0, 0, 1.0, 0, 0, 0.1]]))
+    assert {item[:2] for item in fitted.similar_items("new", 5).items} == {"ke"}
+    with pytest.raises(ValueError, match="vectors of 6 numbers"):
+        fitted.with_items(table(["other"], vector=[[0, 1.0]]))
+
+
 def test_names_serve_without_a_table_and_unlisted_items_are_fine():
     named = replace(themed(), item_names=dict(zip(IDS[3:], ITEMS.columns["title"][3:], strict=True)))
     fitted = nj.fit(nj.Auto.suited_to(named, **SMALL, blocks=1), named, epochs=4, progress=False)
