@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import nssr_jax as nj
 from experiments import datasets, ties, trials
@@ -11,6 +12,7 @@ from experiments.results import Result, Row
 LOGS = "beauty-5core,beauty-5core+items,toys-5core+items,ml-1m+items,diginetica"
 METRICS = ("hit@10", "ndcg@10")
 SESSION_METRICS = ("hit@20", "mrr@20")
+MANY_VALIDATION_EVENTS, VALIDATE_EVERY = 0.05, 4
 BSAREC = "https://github.com/yehjin-shin/BSARec"
 # BENCHMARKS.md says how far each of these can be compared with ours.
 PUBLISHED = {
@@ -37,24 +39,32 @@ def records(request: Request) -> Result:
     for dataset in map(datasets.load, datasets.names(request.dataset)):
         sessions = dataset.test_sessions
         split = nj.session_split(dataset.log, test=sessions) if sessions else nj.leave_one_out(dataset.log)
-        rows += [*_rows(request, dataset, split.test), *published(dataset.name)]
+        rows += [*_rows(request, dataset, split), *published(dataset.name)]
         captions.append(f"- {dataset.describe()} Held out: {split.test}.")
     columns = {"log": "", "model": ""} | dict.fromkeys([*METRICS, "sd_ndcg@10", *SESSION_METRICS], ".4f")
     note = (
         "Test set, all items ranked; seen items are kept for sessions, and excluded otherwise. "
-        f"{trials.method(request, rows)} Shuffling reorders each user's events of one time before the split; "
-        "those rows have one seed."
+        f"{trials.method(request, rows)} It thus ends by training on all but the test's events. Papers leave "
+        "the validation events out too, so a second row does where those are over "
+        f"{MANY_VALIDATION_EVENTS:.0%} of the log. Shuffling reorders each user's events of one time before "
+        "the split. Both such rows have one seed."
     )
     return Result("\n".join(captions), columns, rows, [note, *sources(rows)])
 
 
-def _rows(request: Request, dataset: datasets.Dataset, test: nj.Holdout) -> Iterator[Row]:
+def _rows(request: Request, dataset: datasets.Dataset, split: nj.Split) -> Iterator[Row]:
+    test = split.test
     row = {"log": dataset.name, "model": "auto"}
     if test.prefixes is not None:
         finished = trials.auto(request, dataset, test, "session", request.seeds, exclude_seen=False)
         yield row | trials.summary(finished, SESSION_METRICS)
         return
     yield row | trials.summary(trials.auto(request, dataset, test, "event", request.seeds), METRICS)
+    if len(split.valid.targets) > MANY_VALIDATION_EVENTS * len(dataset.log):
+        model = nj.Auto.suited_to(split.train)
+        fit = partial(nj.fit, model, split.train, valid=split.valid, validate_every=VALIDATE_EVERY)
+        finished = [trials.scored(request, dataset, test, model, fit, validate_every=VALIDATE_EVERY)]
+        yield row | {"model": "auto, not trained on validation"} | trials.summary(finished, METRICS)
     if not dataset.log.basket_starts().all():
         dataset = replace(dataset, log=ties.shuffled(dataset.log))
         finished = trials.auto(request, dataset, nj.leave_one_out(dataset.log).test, "event", 1)

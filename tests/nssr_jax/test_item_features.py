@@ -143,7 +143,11 @@ def test_lists_are_limited_by_any_column(tmp_path):
 def test_a_later_table_replaces_values_whatever_their_kinds():
     before = table("ab", size=[1, 2], vector=["", ""], brand=["x", "y"])
     after = before.updated(table("bc", size=["XL", "3"], vector=[[1.0, 2.0], [3.0, 4.0]]))
-    assert after.columns["size"].tolist() == ["1", "XL", "3"] and after.columns["brand"].tolist() == ["x", "y", ""]
+    assert after.columns["size"].tolist() == ["1", "XL", "3"] and after.columns["brand"].tolist() == [
+        "x",
+        "y",
+        "",
+    ]
     np.testing.assert_array_equal(after.columns["vector"], [[np.nan] * 2, [1, 2], [3, 4]])
 
 
