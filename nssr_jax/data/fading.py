@@ -9,11 +9,16 @@ from nssr_jax.data.sequences import Histories, Sequences
 
 
 def ages(log: Log) -> Float[np.ndarray, " events"]:
-    """The share of the log's events that came after each; 0 throughout if it has no dates."""
+    """The share of the log's events that came after each; 0 throughout if nothing tells."""
     later = np.zeros(len(log), np.float32)
     if log.times is not None and is_dated(log):
-        order = np.argsort(times := np.minimum(log.times, present(log.times)))
-        later[order] = 1 - np.searchsorted(times[order], times[order], "right") / len(log)
+        clock = np.minimum(log.times, present(log.times))
+    elif log.in_order:
+        clock = log.rows
+    else:
+        return later
+    order = np.argsort(clock)
+    later[order] = 1 - np.searchsorted(clock[order], clock[order], "right") / len(log)
     return later
 
 

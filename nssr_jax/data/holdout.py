@@ -45,7 +45,7 @@ class Holdout:
 
         lengths = np.minimum(places[chosen], PREFIX_EVENTS)
         targets, prefixes = runs(chosen, np.ones_like(chosen)), runs(chosen - lengths, lengths)
-        return cls(log.where(~later), targets, 0, description, prefixes)
+        return cls(replace(log.where(~later), in_order=True), targets, 0, description, prefixes)
 
     @property
     def given(self) -> Log:

@@ -63,6 +63,7 @@ class Log:
     types: Int[np.ndarray, " events"] | None = None
     event_types: EventTypes | None = None
     items: Items | None = None
+    in_order: bool = False  # whether `rows` tell what is recent, in want of dates
 
     @classmethod
     def from_indices(

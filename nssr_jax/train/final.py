@@ -85,6 +85,7 @@ def fit_final(
         )
 
     run.tell(f"validating on {valid}")
+    log = replace(log, in_order=valid.history.in_order)
     # The blend must not learn that items without events are sure to be taken, as they would be here.
     history = valid.history.compact() if isinstance(model, Auto) else valid.history
     history, past = begin(model, history, blank.exclude_seen, warm_start, blank)

@@ -49,6 +49,15 @@ def test_sessions_of_two_events_train_and_validate():
     assert delivery.recommender.recommend(["4"], 1).items == ["5"]
 
 
+def test_the_order_of_undated_sessions_is_the_trends_clock():
+    log = make_log({f"s{n:03}": ["a", "old" if n < 400 else "new"] for n in range(600)})
+    model = nj.Auto(**SMALL, blocks=1)
+    fitted = nj.fit_final(model, log, hold_out="session", epochs=1, progress=False).recommender
+    _, new, old = fitted.weights["blend"]["counts"].T
+    assert new[1] > 100 * old[1] and (new[-1], old[-1]) == (200, 400)
+    assert fitted.recommend(["a"], 1).items == ["new"]
+
+
 def test_gaps_between_past_events_are_read_and_the_targets_is_not():
     # After a long pause users take one item, and after a short one another.
     histories = {f"u{n}": ["a", "b", "long" if n % 2 else "short"] for n in range(200)}
