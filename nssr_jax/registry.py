@@ -1,8 +1,6 @@
 """Encoders, losses and models by name. A saved model holds such names, and never causes an import."""
 
-from typing import Any, TypeVar
-
-Piece = TypeVar("Piece")
+from typing import Any
 
 
 class Registry(dict[str, Any]):
@@ -12,7 +10,7 @@ class Registry(dict[str, Any]):
         self._kind, self._advice = kind, advice
         self._built_in: set[str] = set()
 
-    def add(self, name: str, piece: Piece) -> Piece:
+    def add[Piece](self, name: str, piece: Piece) -> Piece:
         self.require_free(name)
         self[name] = piece
         return piece

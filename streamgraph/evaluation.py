@@ -8,14 +8,13 @@ from dataclasses import dataclass, field
 from itertools import accumulate, groupby
 from operator import itemgetter
 from time import perf_counter_ns
-from typing import Any, NamedTuple, TypeVar, overload
+from typing import Any, NamedTuple, overload
 
 from streamgraph.ledger import Ledger
 from streamgraph.model import Learner, require_count
 from streamgraph.strategies import Strategy
 
 Event = tuple[Any, Any, Any]
-Row = TypeVar("Row", bound=tuple[Any, ...])  # an event, perhaps with more after its time
 MISS = 0
 
 
@@ -208,7 +207,7 @@ def prequential(
     ]
 
 
-def in_baskets(events: Iterable[Row]) -> Iterator[Row]:
+def in_baskets[Row: tuple[Any, ...]](events: Iterable[Row]) -> Iterator[Row]:
     """The same `events`, with each user's brought together wherever several in a row have one time."""
     for time, simultaneous in groupby(events, itemgetter(2)):
         if time is None:

@@ -1,8 +1,15 @@
 import os
+from importlib.util import cache_from_source
 
 import jax
 import pytest
 from hypothesis import settings
+from jaxtyping import _import_hook
+
+# jaxtyping 0.3.11 passes an argument that Python 3.15 removed.
+_import_hook.cache_from_source = lambda path, _, optimization: cache_from_source(
+    path, optimization=optimization
+)
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_enable_compilation_cache", False)  # commands run in this process would switch it on

@@ -87,7 +87,7 @@ def figure5(request: Request) -> Result:
 
     def attend() -> dict[str, Any]:
         fitted = nj.fit(model, split.train, valid=split.valid, **dataset.schedule)
-        recent = (dataset.log.item_ids[histories[user][-SHOWN_POSITIONS:]] for user in users)
+        recent = (dataset.log.item_ids[histories[int(user)][-SHOWN_POSITIONS:]] for user in users)
         return {"weights": np.mean([fitted.attention_weights(items) for items in recent], (0, 2)).tolist()}
 
     blocks = np.array(runs.cached(request, runs.key(dataset, model, kind="attention"), attend)["weights"])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
@@ -13,8 +13,6 @@ from nssr_jax.models.base import Scorer
 from nssr_jax.ops import device, scores, threads
 from nssr_jax.ops.scores import Chunk
 from streamgraph import require_count
-
-Result = TypeVar("Result")
 
 LIST_SIZES = (16, 128, 1024)  # few, since each is compiled
 
@@ -99,7 +97,7 @@ class Ranker:
 
         return np.concatenate(self._map_chunks(score, histories, True))
 
-    def _map_chunks(
+    def _map_chunks[Result](
         self, function: Callable[[np.ndarray, Chunk], Result], histories: Histories, with_seen: bool
     ) -> list[Result]:
         with_seen |= self.event_types is not None
@@ -123,7 +121,7 @@ def highest(scores: Float[np.ndarray, " n"], count: int) -> Int[np.ndarray, " co
     return leaders[(-scores[leaders]).argsort(kind="stable")[:count]]
 
 
-def _checked(result: Result, finite: Bool[Array, ""] | bool) -> Result:
+def _checked[Result](result: Result, finite: Bool[Array, ""] | bool) -> Result:
     if not finite:
         raise FloatingPointError("the model gives NaN or infinite scores, so they cannot be ranked")
     return result

@@ -160,7 +160,7 @@ class EASE(ItemItem):
         parts = [slice(first, first + BLOCK_LINKS // size) for first in range(0, size, BLOCK_LINKS // size)]
         for part in parts:
             gram[part] = (by_items[part] @ events).toarray()
-        gram[np.diag_indices(size)] += self.regularization * max(gram.trace() / size, 10)
+        gram[np.diag_indices(size)] += self.regularization * max(float(gram.trace()) / size, 10)
         factor, failed = lapack.spotrf(gram.T, overwrite_a=True)
         if failed:
             raise ValueError("the items' Gram matrix cannot be inverted: raise the regularization")

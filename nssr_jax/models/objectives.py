@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -11,8 +11,6 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, UInt32
 from nssr_jax import losses, ops
 from nssr_jax.ops import noise
 from nssr_jax.registry import Registry
-
-Loss = TypeVar("Loss", bound=Callable[..., Any])
 
 POPULARITY_POWER = 0.75
 CALIBRATION = 0.75  # gBCE's t
@@ -134,7 +132,7 @@ class GBCE(SharedNegatives):
         return self.function(*p.shared_scores(), 1 - CALIBRATION * (1 - sampled_share))
 
 
-def register_loss(name: str) -> Callable[[Loss], Loss]:
+def register_loss[Loss: Callable[..., Any]](name: str) -> Callable[[Loss], Loss]:
     """A decorator for a function of `(queries, item_table, targets, mask)` that returns one summed number.
 
     Args:

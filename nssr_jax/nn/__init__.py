@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
 
 from nssr_jax.nn.convolution import Convolutions
 from nssr_jax.nn.factors import LastItem, MeanItem
@@ -11,11 +10,10 @@ from nssr_jax.nn.recurrent import GRU
 from nssr_jax.nn.transformer import Transformer
 from nssr_jax.registry import Registry
 
-Encoder = TypeVar("Encoder")
 ENCODERS = Registry("encoder", "register it with @nj.register_encoder({!r})")
 
 
-def register_encoder(name: str) -> Callable[[Encoder], Encoder]:
+def register_encoder[Encoder](name: str) -> Callable[[Encoder], Encoder]:
     """A decorator for an `nnx.Module` with `__init__(dim, rngs, ...)` and `__call__(x, batch)`.
 
     Args:

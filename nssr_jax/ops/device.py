@@ -5,14 +5,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, wraps
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 from platformdirs import user_cache_path
 
 from nssr_jax.checks import require_choice
-
-Arrays = TypeVar("Arrays")
 
 _plain = ContextVar("plain", default=False)
 
@@ -38,7 +36,7 @@ def plain() -> Iterator[None]:
         _plain.reset(token)
 
 
-def stored(arrays: Arrays) -> Arrays:
+def stored[Arrays](arrays: Arrays) -> Arrays:
     """Make a CPU's compiler store these: loops fused across such places do not vectorise."""
     return jax.lax.optimization_barrier(arrays) if tuned() else arrays
 

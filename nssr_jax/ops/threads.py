@@ -5,15 +5,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
-from typing import TypeVar
 
 import jax
 
 from nssr_jax.ops import sharding
 from nssr_jax.ops.device import tuned
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 MAX_THREADS = 8
 
@@ -30,7 +26,7 @@ def count() -> int:
     return min(cores(), MAX_THREADS) if are_useful() else 1
 
 
-def each(function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
+def each[Task, Result](function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
     """`map`, with a few tasks under way at once."""
     tasks = list(tasks)
     if len(tasks) == 1 or (threads := count()) == 1:

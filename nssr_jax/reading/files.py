@@ -9,10 +9,10 @@ import json
 import lzma
 import re
 import shutil
-import sys
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from compression import zstd
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -20,11 +20,6 @@ from urllib.parse import unquote
 import numpy as np
 
 from nssr_jax.reading.sql import Workspace
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 NOT_DATA = re.compile(
     r"(^|/)([._~]|(licen[sc]e|changelog|citation|manifest|(md5|sha\d+)sums?)(\.txt)?$)|readme[^/]*$"

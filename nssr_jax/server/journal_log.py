@@ -67,8 +67,8 @@ def _columns(journal: Journal) -> list[Any]:
         ]
         chunks.append(np.array([*coded, times]))
         position = positions[-1]
-    *columns, times = np.hstack(chunks)
-    return [*map(_sorted, codes, columns), times]
+    columns = np.hstack(chunks)
+    return [*map(_sorted, codes, columns[:-1]), columns[-1]]
 
 
 def _sorted(

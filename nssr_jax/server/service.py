@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from nssr_jax.server.journal import Event
 from nssr_jax.server.state import State
@@ -13,14 +13,11 @@ from nssr_jax.serving.query import Query
 from nssr_jax.serving.recommender import Recommendation
 from nssr_jax.serving.typed import is_target
 
-Task = TypeVar("Task")
-Result = TypeVar("Result")
-
 GROUP = 64  # requests a commit
 LEARNED_AT_ONCE = 200  # events, between which lists get a turn
 
 
-class Batcher(Generic[Task, Result]):
+class Batcher[Task, Result]:
     """Hands `work` up to `most` of the tasks that came while it was busy. It never waits for more."""
 
     def __init__(
@@ -86,7 +83,7 @@ class Service:
             await self._write(self.state.journal.set_unavailable, items)
             self.live.unavailable = items
 
-    def _write(self, change: Callable[[Any], Result], argument: Any) -> Awaitable[Result]:
+    def _write[Result](self, change: Callable[[Any], Result], argument: Any) -> Awaitable[Result]:
         return asyncio.get_running_loop().run_in_executor(self._writer, change, argument)
 
     async def _commit(self, groups: list[list[Event]]) -> list[int]:

@@ -38,13 +38,11 @@ def explain(fitted: "Recommender", history: Histories, item: int) -> Explanation
     by_part = fitted.model.parts(fitted.weights, len(fitted.catalogue), fitted.ranker.completed(history))
     parts = {name: float(leads(scores)) for name, scores in by_part.items()} or {fitted.model.name: whole}
     past = np.array([*dict.fromkeys(history.values[::-1].tolist())][:TRIED_ITEMS])
-    lost = [whole]
+    lost = np.array([whole])
     if len(past) > 1:
         copies = history.take(np.zeros(len(past), int))
         lost = whole - fitted.ranker.map_scores(leads, copies.where(copies.values != past[copies.owners()]))
-    named = [
-        index for index in np.argsort(np.negative(lost))[:NAMED_ITEMS] if lost[index] > 1e-4 * abs(whole)
-    ]
+    named = [index for index in np.argsort(-lost)[:NAMED_ITEMS] if lost[index] > 1e-4 * abs(whole)]
     return Explanation(
         fitted.item_ids[item], parts, {fitted.item_ids[past[n]]: float(lost[n]) for n in named}
     )
