@@ -6,10 +6,10 @@ import pytest
 from hypothesis import settings
 from jaxtyping import _import_hook
 
-# jaxtyping 0.3.11 passes an argument that Python 3.15 removed.
-_import_hook.cache_from_source = lambda path, _, optimization: cache_from_source(
-    path, optimization=optimization
-)
+# The import hook of jaxtyping 0.3.11 predates two signatures of Python 3.15's importlib.
+_import_hook.cache_from_source = lambda path, _, **tag: cache_from_source(path, **tag)
+_with_checks = _import_hook._JaxtypingLoader.source_to_code
+_import_hook._JaxtypingLoader.source_to_code = lambda self, data, path, *_: _with_checks(self, data, path)
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_enable_compilation_cache", False)  # commands run in this process would switch it on
