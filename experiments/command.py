@@ -84,6 +84,9 @@ def application(targets: Mapping[str, Target]) -> typer.Typer:
         ] = False,
         out: Annotated[Path, typer.Option(help="Where results and cached runs go.")] = Path("out"),
         record: Annotated[bool, typer.Option("--record", help="Update BENCHMARKS.md too.")] = False,
+        reuse: Annotated[
+            bool, typer.Option("--reuse", help="Measure nothing: take the result that is under --out.")
+        ] = False,
         as_json: Annotated[bool, typer.Option("--json", help="Print the rows as JSON.")] = False,
     ) -> None:
         chosen = tuple(name.strip().lower() for name in models.split(",") if name.strip())
@@ -92,7 +95,7 @@ def application(targets: Mapping[str, Target]) -> typer.Typer:
             try:
                 if name not in targets:
                     raise ValueError(f"there is no target {name!r}; choose from {', '.join(targets)}, all")
-                result = _make(name, targets[name], request, record)
+                result = _make(name, targets[name], request, record, reuse)
             except Exception as error:
                 if (message := errors.one_line(error)) is None:
                     raise
@@ -109,15 +112,15 @@ def application(targets: Mapping[str, Target]) -> typer.Typer:
     return app
 
 
-def _make(name: str, target: Target, request: Request, record: bool) -> Result:
+def _make(name: str, target: Target, request: Request, record: bool, reuse: bool) -> Result:
     request = replace(request, dataset=request.dataset or target.dataset, usual=target.dataset)
     request.out.mkdir(parents=True, exist_ok=True)
     stem = request.file(name, "json").stem
     if record and (request.models or not results.is_shown(stem)):
         raise ValueError(
-            f"--record needs all models, and a checkout whose BENCHMARKS.md has a place for {stem}"
+            f"--record needs all models, and a checkout whose benchmark pages have a place for {stem}"
         )
-    result = target.make(request)
+    result = Result.read(request.file(name, "json")) if reuse else target.make(request)
     result.write(request.file(name, "json"))
     request.file(name, "md").write_text(result.markdown(), "utf-8")
     if result.figure:

@@ -9,7 +9,7 @@ import subprocess
 from dataclasses import asdict, dataclass, field
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import nssr_jax as nj
 import streamgraph as sg
@@ -66,6 +66,10 @@ class Result:
         figure = [f"![figure]({folder}/{self.figure})"] if self.figure else []
         return "\n\n".join([self.caption, table, *figure, *self.notes, *footer]) + "\n"
 
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        return cls(**json.loads(path.read_text()))
+
     def write(self, path: Path) -> None:
         write_json(path, asdict(self))
 
@@ -77,7 +81,7 @@ def write_json(path: Path, value: Any) -> None:
 
 def recorded(name: str) -> Result | None:
     path = RESULTS / f"{name}.json"
-    return Result(**json.loads(path.read_text())) if path.exists() else None
+    return Result.read(path) if path.exists() else None
 
 
 def with_recorded_tables(document: str) -> str:

@@ -1,7 +1,7 @@
 """`python -m experiments.bench TARGET`."""
 
 from experiments import live_records, streams
-from experiments.bench import epoch, fitting, interfaces, reading, release, scale, serve, stream
+from experiments.bench import epoch, fitting, gpu, interfaces, reading, release, scale, serve, stream
 from experiments.command import Target, application
 
 app = application(
@@ -13,6 +13,11 @@ app = application(
         "start-up": Target(scale.start_up, 1),
         "loss": Target(scale.loss, 1),
         "catalogue": Target(scale.catalogue, 3),
+        "gpu-epoch": Target(gpu.epoch, 5),
+        "gpu-large": Target(gpu.large, 60),
+        "gpu-accuracy": Target(gpu.accuracy, 5),
+        "gpu-catalogue": Target(gpu.catalogue, 3),
+        "cores": Target(gpu.cores, 1),
         "default-fit": Target(fitting.default_fit, 5, ",".join(fitting.LOGS)),
         "features": Target(fitting.features, 1, fitting.FEATURED),
         "million-items": Target(fitting.million_items, 8),

@@ -22,11 +22,13 @@ from experiments.results import Result, Row
 Report = dict[str, Any]
 ATTENTION = ("nssr", "sasrec")
 BASELINES = ("bpr-mf", "fpmc", "gru4rec", "caser")
-OURS = (*ATTENTION, *BASELINES)
 RECTOOLS = "rectools-sasrec"
+RECTOOLS_MODELS = {
+    f"rectools-{name}": {"name": name, "loaders": 0} for name in ("sasrec", "esasrec", "hstu", "bert4rec")
+} | {"rectools-sasrec-4-loaders": {"name": "sasrec", "loaders": 4}}
 TORCH = {
     f"torch-{name}{'-compiled' * compiled}": {"name": name, "packed": name != "gru4rec", "compiled": compiled}
-    for name in OURS
+    for name in (*ATTENTION, *BASELINES)
     for compiled in (True, False)
     if not (compiled and name == "gru4rec")  # torch.compile does not take nn.GRU
 } | {
@@ -71,14 +73,11 @@ class Race:
             "seconds": seconds,
         }
         row |= {"loss": last.get("loss"), "peak_GiB": self.after.get(name, last)["peak_gib"]}
-        if name in OURS or name.endswith("compiled"):
+        if name in nj.MODELS or name.endswith("compiled"):
             row["compile_s"] = warm_up.get("compile_seconds", warm_up["seconds"] - self.median(name))
-        if RECTOOLS in self.epochs:
-            row["times_rectools"] = self.median(RECTOOLS) / self.median(name)
-        if name in OURS and (
-            twins := [self.median(twin) for twin in self.epochs if twin.startswith(f"torch-{name}")]
-        ):
-            row["times_best_torch"] = min(twins) / self.median(name)
+        for column, prefix in (("times_rectools", "rectools-"), ("times_best_torch", f"torch-{name}")):
+            if peers := [self.median(peer) for peer in self.epochs if peer.startswith(prefix)]:
+                row[column] = min(peers) / self.median(name)
         return row
 
     def method(self) -> str:
@@ -102,21 +101,28 @@ def race(
     with ExitStack() as stack:
         events = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "events.npy"
         np.save(events, [histories.owners(), histories.values])
+
+        def warm_up(contender: str) -> None:
+            result.epochs[contender] = [report := next(workers[contender])]
+            if any(report[count] != result.first[count] for count in ("steps", "positions")):
+                raise ValueError(f"{contender} does other work an epoch, so cannot be compared: {report}")
+
         for contender in contenders:
             python, module, job = _job(
                 contender, result, str(events), {"dataset": name, "settings": settings}, rounds + 1
             )
             workers[contender] = stack.enter_context(worker(python, f"experiments.peers.{module}.work", job))
-            result.epochs[contender] = [report := next(workers[contender])]
-            if any(report[count] != result.first[count] for count in ("steps", "positions")):
-                raise ValueError(f"{contender} does other work an epoch, so cannot be compared: {report}")
+            if not result.epochs or result.first["device"] == "cpu":  # a GPU's host compiles the rest at once
+                warm_up(contender)
+        for contender in contenders[len(result.epochs) :]:
+            warm_up(contender)
         for number in range(1, rounds + 1):
             for contender, reports in workers.items():
                 result.epochs[contender].append(report := next(reports))
-                print(f"round {number}: {contender} {report['seconds']:.2f} s", file=sys.stderr)
+                print(f"round {number}: {contender} {report['seconds']:.3g} s", file=sys.stderr)
         for contender in set(workers) - set(TORCH) if then_rank else ():
             result.after[contender] = ranking = next(workers[contender])
-            if contender in OURS:
+            if contender in nj.MODELS:
                 ranking["flops"] = next(workers[contender])["flops"]
     return result
 
@@ -124,7 +130,7 @@ def race(
 def _job(
     contender: str, so_far: Race, events: str, ours: Report, epochs: int
 ) -> tuple[str | Path, str, Report]:
-    if contender in OURS:
+    if contender in nj.MODELS:
         return sys.executable, "ours", ours | {"name": contender, "epochs": epochs}
     python, first = environment.python_with(environment.RECTOOLS), so_far.first
     job = {"events": events, "settings": first["settings"], "device": first["device"]}
@@ -137,7 +143,11 @@ def _job(
     batch_size, users = first["settings"]["batch_size"], int(np.count_nonzero(so_far.lengths > 1))
     if math.ceil(users / batch_size) != first["steps"]:  # `fit` gives a small log smaller batches
         batch_size = math.ceil(users / first["steps"])
-    return python, "rectools_sasrec", job | {"batch_size": batch_size, "epochs": epochs}
+    return (
+        python,
+        "rectools_models",
+        job | RECTOOLS_MODELS[contender] | {"batch_size": batch_size, "epochs": epochs},
+    )
 
 
 def epoch(request: Request) -> Result:

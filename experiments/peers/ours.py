@@ -1,5 +1,6 @@
 """Our own workers, which call only what users call."""
 
+import os
 import tempfile
 import time
 from dataclasses import asdict
@@ -37,6 +38,13 @@ def work(name: str, dataset: str, settings: dict[str, Any], epochs: int) -> None
     hand_over(flops=2 * 2048**3 / median_seconds(lambda: (square @ square).block_until_ready()))
 
 
+def on_cores(cores: list[int], **job: Any) -> None:
+    """`work` on these cores of the CPU alone."""
+    os.sched_setaffinity(0, cores)
+    jax.config.update("jax_platforms", "cpu")
+    work(**job)
+
+
 def start_up(dataset: str, cache: str) -> None:
     """The time from a read log to the end of a first step."""
     data, fit = datasets.load(dataset), nj.fit
@@ -66,4 +74,8 @@ def catalogue(users: int, items: int, settings: dict[str, Any], ranked_users: in
         items=log.n_items,
         ranked=ranked,
         rank_seconds=time.perf_counter() - started,
+        hardware=results.device(),
+        device_gib=memory["peak_bytes_in_use"] / 2**30
+        if (memory := jax.devices()[0].memory_stats())
+        else None,
     )

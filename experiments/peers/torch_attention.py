@@ -46,6 +46,7 @@ class Network(nn.Module):
     def __init__(self, name: str, settings: dict[str, Any]) -> None:
         super().__init__()
         dim, self.rate, self.c = settings["dim"], settings["dropout"], settings["negative_weight"]
+        self.halved = settings["dtype"] == "bfloat16"
         self.positions = nn.Parameter(0.02 * torch.randn(settings["max_len"], dim))
         self.blocks = nn.ModuleList(
             Block(dim, settings["heads"], self.rate) for _ in range(settings["blocks"])
@@ -56,8 +57,9 @@ class Network(nn.Module):
         """The summed loss, from the vectors of the inputs, the targets and, for SASRec, the negatives."""
         x = drop(vectors[0] + functional.embedding(positions, self.positions), self.rate)
         visible = (segments[:, :, None] == segments[:, None, :]).tril()[:, None]
-        for block in self.blocks:
-            x = block(x, visible)
+        with torch.autocast(x.device.type, torch.bfloat16, self.halved, cache_enabled=False):
+            for block in self.blocks:
+                x = block(x, visible)
         mask = segments > 0
         queries = x * self.h * mask[..., None]
         positive = (queries * vectors[1]).sum(-1)
