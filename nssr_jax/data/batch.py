@@ -38,8 +38,8 @@ class Batch(NamedTuple):
         earlier = xp.pad(self.segments, ((0, 0), (lag, 0)))[:, : self.segments.shape[1]]
         return (earlier == self.segments) & self.mask
 
-    def visible(self) -> Bool[Any, "rows query key"]:
-        """A token sees itself and the earlier tokens of its own history."""
+    def visible(self, causal: bool = True) -> Bool[Any, "rows query key"]:
+        """A token sees itself and the earlier tokens of its own history; unless `causal`, all of that."""
         column = self.segments.__array_namespace__().arange(self.segments.shape[-1], dtype=np.int32)
         same_history = self.segments[:, :, None] == self.segments[:, None, :]
-        return same_history & (column[None, :, None] >= column[None, None, :])
+        return same_history & (column[None, :, None] >= column[None, None, :]) if causal else same_history

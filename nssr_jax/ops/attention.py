@@ -21,8 +21,8 @@ MAX_BANDS = 4  # each is compiled separately
 class Attention(nnx.Module):
     """`dropout` acts on the weights. With `record` set, the plain form keeps them, as [rows, heads, q, k]."""
 
-    def __init__(self, heads: int, dropout: Dropout | None = None) -> None:
-        self.heads, self.dropout, self.record = heads, dropout, False
+    def __init__(self, heads: int, dropout: Dropout | None = None, causal: bool = True) -> None:
+        self.heads, self.dropout, self.causal, self.record = heads, dropout, causal, False
 
     def project(self, to_query: Linear, y: Array, to_key: Linear, x: Array) -> tuple[Array, Array]:
         """Queries from `y` and keys from `x`. With one head, both matrices can act on the query, as one."""
@@ -46,11 +46,11 @@ class Attention(nnx.Module):
                 features_first(x).reshape(self.heads, -1, rows, length).swapaxes(1, 2)
                 for x in (query, key, value)
             )
-            attended = self._in_bands(q, k, v, batch.visible(), slopes)
+            attended = self._in_bands(q, k, v, batch.visible(self.causal), slopes)
             return features_last(stored(attended.swapaxes(1, 2).reshape(-1, rows * length)), value)
 
         q, k, v = (x.reshape(rows, length, self.heads, -1) for x in (query, key, value))
-        mask = batch.visible()[:, None]
+        mask = batch.visible(self.causal)[:, None]
         bias = None if slopes is None else _distance_bias(slopes, 0, length)[None]
         if not (self.record or (self.dropout and self.dropout.is_active)):
             return jax.nn.dot_product_attention(q, k, v, bias, mask).reshape(value.shape)
@@ -72,8 +72,7 @@ class Attention(nnx.Module):
         heads, rows, dim, length = query.shape
         query, key, value = (x.reshape(-1, dim, length) for x in (query, key, value))
         query, visible, outputs = transpose(query * dim**-0.5), jnp.tile(visible, (heads, 1, 1)), []
-        band = MIN_BAND * -(-length // (MIN_BAND * MAX_BANDS))
-        for first, end in pairwise([0, *range(band, length - band // 2, band), length]):
+        for first, end in bands(length) if self.causal else [(0, length)]:
             logits = matmul(query[:, first:end], key[..., :end])
             if slopes is not None:
                 logits += _distance_bias(jnp.repeat(slopes, rows), first, end)
@@ -83,6 +82,11 @@ class Attention(nnx.Module):
             # Normalising after the product touches dim x length numbers, not length x length.
             outputs.append(matmul_transposed(value[..., :end], kept) * (1 / weights.sum(2))[:, None])
         return jnp.concatenate(outputs, axis=2).reshape(heads, rows, dim, length)
+
+
+def bands(length: int) -> list[tuple[int, int]]:
+    band = MIN_BAND * -(-length // (MIN_BAND * MAX_BANDS))
+    return list(pairwise([0, *range(band, length - band // 2, band), length]))
 
 
 def _distance_bias(slopes: Float[Array, " n"], first: int, end: int) -> Float[Array, "n queries keys"]:

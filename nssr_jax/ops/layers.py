@@ -64,6 +64,8 @@ def _elementwise(function: Callable[..., Array]) -> Callable[..., Array]:
 
 
 relu = _elementwise(nnx.relu)
+gelu = _elementwise(nnx.gelu)
+silu = _elementwise(nnx.silu)
 swiglu = _elementwise(lambda gate, hidden: nnx.silu(gate) * hidden)
 
 
