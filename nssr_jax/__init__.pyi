@@ -35,6 +35,9 @@ from .models.paper import GRU4Rec as GRU4Rec
 from .models.paper import SASRec as SASRec
 from .models.sequential import Sequential as Sequential
 from .models.tifu import TIFUKNN as TIFUKNN
+from .models.transformers import HSTU as HSTU
+from .models.transformers import BERT4Rec as BERT4Rec
+from .models.transformers import BSARec as BSARec
 from .nn import register_encoder as register_encoder
 from .ops.device import use_compilation_cache as use_compilation_cache
 from .reading import read_log as read_log

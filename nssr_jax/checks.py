@@ -18,6 +18,7 @@ SIZE_LIMITS = {
     "groups": 1000,
     "max_items": 32_768,
     "horizon": 64,
+    "frequencies": 16_384,
     "horizontal_filters": 1024,
     "vertical_filters": 1024,
 }

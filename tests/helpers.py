@@ -13,6 +13,7 @@ LEARNED = (
     nj.SASRec(**SMALL, negatives=3),
     *(kind(**SMALL) for kind in (nj.BPRMF, nj.FPMC, nj.GRU4Rec, nj.Caser, nj.Best)),
 )
+TRANSFORMERS = tuple(kind(**SMALL, blocks=1) for kind in (nj.HSTU, nj.BSARec, nj.BERT4Rec))
 
 
 def make_log(histories, times=None, catalogue=()):

@@ -33,6 +33,9 @@ class Settings:
     loss: Annotated[str | None, Option(help="In place of the model's own, such as softmax.")] = None
     negative_weight: Annotated[float | None, Option(help="The non-sampling loss's c.")] = None
     negatives: Annotated[int | None, Option(help="A sampled loss's negatives a position.")] = None
+    unseen_negatives: Annotated[
+        bool | None, Option("--unseen-negatives", help="Draw bce's or bpr's from outside the user's history.")
+    ] = None
     dtype: Annotated[str | None, Option(help="Of activations: float32 or bfloat16.")] = None
     predict: Annotated[str | None, Option(help="The next event, the next basket, or both baskets.")] = None
     own_items: Annotated[str | None, Option(help="Best's term for them: ignored, seen or counted.")] = None

@@ -7,6 +7,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from jaxtyping import Bool, Int, Shaped
 
+MASKED = -1  # in place of an item that a model is to fill in
+
 
 def ranges(starts: Int[np.ndarray, " n"], lengths: Int[np.ndarray, " n"]) -> Int[np.ndarray, " total"]:
     """`arange(start, start + length)` for every pair, joined."""
@@ -130,6 +132,13 @@ class Histories(Sequences):
         )
         values, lengths = np.append(self.values, later.values), self.lengths + later.lengths
         return type(self)(values, lengths, self.users, times, types)
+
+    def with_masked_next(self) -> Self:
+        """Each that is not empty, followed by a `MASKED` item with the time and type of its last."""
+        filled = self.lengths > 0
+        events = np.insert(np.arange(len(self.values)), self.ends[filled], self.ends[filled] - 1)
+        longer = self._part(events, self.lengths + filled, slice(None))
+        return replace(longer, values=np.where(longer.ages() == 0, MASKED, longer.values))
 
     def padded(self, count: int) -> Self:
         """Followed by empty histories, up to `count` in all."""

@@ -74,7 +74,7 @@ def _check_encoder(model: LearnedModel) -> None:
     if not np.isfinite(outputs).all():
         raise CheckFailed(f"{model.name} gives NaN or infinite queries")
     second, third = batch.segments == 2, batch.segments == 3
-    for age in sorted({0, size // 2, size - 1}):
+    for age in () if model.mask_share else sorted({0, size // 2, size - 1}):  # a cloze task reads both ways
         later = second & (batch.positions <= age)
         require_unmoved(later, second & ~later, "looks ahead: a query depends on the events after it")
     require_unmoved(third, batch.mask & ~third, "mixes users: a query depends on other rows of the batch")

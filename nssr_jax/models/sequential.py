@@ -13,7 +13,7 @@ from nssr_jax.data.log import Log
 from nssr_jax.data.sequences import Histories
 from nssr_jax.models import suiting
 from nssr_jax.models.base import Model, NewItems, Scorer, Weights
-from nssr_jax.models.objectives import LOSSES, Objective
+from nssr_jax.models.objectives import LOSSES, Objective, OwnNegatives
 from nssr_jax.nn import ENCODERS, repeats
 from nssr_jax.nn.network import Network
 from nssr_jax.nn.towers import IdTower
@@ -40,6 +40,7 @@ class LearnedModel(Model, abstract=True):
         weight_decay: AdamW's, on matrices only.
         penalty: The lambda of equation 18.
         negatives: How many a sampled loss draws; by default its own number.
+        unseen_negatives: Whether bce and bpr draw only items that the user has no training event with.
         negative_weight: The non-sampling loss's c.
         item_features: Whether items' vectors draw on the log's table of items or, without one, on their
             names. By default, on a table alone.
@@ -57,6 +58,7 @@ class LearnedModel(Model, abstract=True):
     weight_decay: float = 0.1
     penalty: float = 0.0
     negatives: int | None = None
+    unseen_negatives: bool = False
     negative_weight: float | None = None
     item_features: bool | None = None
     dtype: Literal["float32", "bfloat16"] = "float32"
@@ -67,7 +69,7 @@ class LearnedModel(Model, abstract=True):
     tower: ClassVar[Any] = IdTower
     loss_defaults: ClassVar[dict[str, dict[str, Any]]] = {}
     own_inputs = personal = biased = reads_times = encodes_times = gaps = False
-    repeat_terms, horizon = 0, 1
+    repeat_terms, horizon, mask_share = 0, 1, 0.0
 
     def __post_init__(self) -> None:
         if callable(self.loss):
@@ -80,6 +82,9 @@ class LearnedModel(Model, abstract=True):
             elif name not in own:
                 raise ValueError(f"{name} does not apply to the {self.loss} loss")
         self._set("objective", replace(LOSSES[self.loss], **{name: getattr(self, name) for name in own}))
+        require_choice("unseen_negatives", self.unseen_negatives, (True, False))
+        if self.unseen_negatives and type(self.objective) is not OwnNegatives:
+            raise ValueError(f"unseen_negatives applies to the bce and bpr losses, not to {self.loss}")
         require_choice("history", self.history, ("last", "all"))
         require_choice("predict", self.predict, ("event", "basket", "both"))
         require_choice("dtype", self.dtype, ("float32", "bfloat16"))

@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from functools import partial
 
+from nssr_jax.nn.bsarec import BSARecEncoder
 from nssr_jax.nn.convolution import Convolutions
 from nssr_jax.nn.factors import LastItem, MeanItem
+from nssr_jax.nn.hstu import HSTUEncoder
 from nssr_jax.nn.modern import ModernTransformer
 from nssr_jax.nn.recurrent import GRU
 from nssr_jax.nn.transformer import Transformer
@@ -25,6 +27,8 @@ def register_encoder[Encoder](name: str) -> Callable[[Encoder], Encoder]:
 
 register_encoder("transformer")(Transformer)
 register_encoder("modern-transformer")(ModernTransformer)
+register_encoder("hstu")(HSTUEncoder)
+register_encoder("bsarec")(BSARecEncoder)
 register_encoder("gru")(GRU)
 register_encoder("convolutions")(Convolutions)
 register_encoder("mean-item")(MeanItem)

@@ -14,11 +14,11 @@ from nssr_jax.data.event_types import MAX_TYPES
 from nssr_jax.nn.towers import EMBEDDING_INIT
 from nssr_jax.ops.modules import Blueprint
 from nssr_jax.ops.products import pairwise_scores, rows_times
+from nssr_jax.ops.relative import GAP_BINS, gap_bins
 
 Weights = dict[str, Any]
 TABLES = ("items", "inputs", "users")
 OPTIONAL = {"from_features", "types", "gaps"}  # a warm start can add these
-GAP_BINS = 32  # one for each doubling of the seconds
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,8 @@ class Network:
     def vectors(self, weights: Weights, rows: dict[str, Array], ids: dict[str, Array]) -> dict[str, Array]:
         """Looked-up rows, after the tower."""
         roles = [role for role in rows if self.table_of(role) == "items"]
-        return rows | {role: self._towered(weights, rows[role], ids[role], ids[role]) for role in roles}
+        rows = rows | {role: self._towered(weights, rows[role], ids[role], ids[role]) for role in roles}
+        return rows | {"inputs": rows["inputs"][..., : self.encoder.dim]}  # less a shared table's bias
 
     def item_vectors(self, weights: Weights, n_items: int) -> Float[Array, "items query_dim"]:
         return self._towered(weights, weights["items"][:n_items], jnp.arange(n_items), slice(n_items))
@@ -94,7 +95,7 @@ class Network:
             inputs += weights["types"][batch.event_types]
         if self.gaps and batch.times is not None:
             seconds = jnp.diff(batch.times, prepend=0) * batch.reaches_back(1)
-            inputs += weights["gaps"][GAP_BINS - jax.lax.clz(seconds.clip(0))]
+            inputs += weights["gaps"][gap_bins(seconds)]
         parts = [self.encoder.encode(weights.get("encoder", {}), inputs, batch, seed)]
         if self.personal:
             parts.append(jnp.where(batch.users[..., None] >= 0, vectors["users"], 0))

@@ -1,5 +1,6 @@
 """Item towers: from items' ids, and their rows of the table, to their vectors."""
 
+import jax
 from flax import nnx
 from jaxtyping import Array, Float, Int
 
@@ -14,3 +15,14 @@ class IdTower(nnx.Module):
         self, rows: Float[Array, "*items dim"], ids: Int[Array, "*items"]
     ) -> Float[Array, "*items dim"]:
         return rows
+
+
+class UnitTower(IdTower):
+    def __call__(
+        self, rows: Float[Array, "*items dim"], ids: Int[Array, "*items"]
+    ) -> Float[Array, "*items dim"]:
+        return unit_length(rows)
+
+
+def unit_length(x: Float[Array, "*vectors dim"]) -> Float[Array, "*vectors dim"]:
+    return x * jax.lax.rsqrt((x * x).sum(-1, keepdims=True) + 1e-12)

@@ -46,6 +46,12 @@ class _Wanted(NamedTuple):
         own_end = np.repeat(targets.histories.ends.astype(np.int32), log.histories.lengths)
         return cls(targets.histories.values, so_far, next_start, np.minimum(next_end, own_end))
 
+    @classmethod
+    def themselves(cls, log: Log) -> "_Wanted":
+        """For the cloze task. An event of a type that is no target has -1."""
+        events = np.arange(len(log), dtype=np.int32)
+        return cls(np.where(log.is_target(), log.histories.values, -1), events, events, events + 1)
+
     @property
     def has_next(self) -> Bool[np.ndarray, " events"]:
         return self.next_start < self.next_end
@@ -61,7 +67,7 @@ class Batches:
 
     def __init__(self, model: LearnedModel, log: Log) -> None:
         histories, length, encoder = log.histories, model.max_len, model.network.encoder
-        wanted = _Wanted.of(log, by_basket=model.predict != "event")
+        wanted = _Wanted.themselves(log) if model.mask_share else _Wanted.of(log, model.predict != "event")
         has_target = wanted.rest_start < wanted.next_end if model.predict == "both" else wanted.has_next
         transitions = histories.where(has_target).lengths
         windows = -(-transitions // length) if model.history == "all" else np.minimum(transitions, 1)

@@ -17,6 +17,8 @@ from nssr_jax.models.sequential import LearnedModel
 from nssr_jax.nn import repeats
 from nssr_jax.nn.network import TABLES, Network
 from nssr_jax.ops import sharding
+from nssr_jax.train import cloze
+from nssr_jax.train.unseen import Unseen
 
 WARMUP_STEPS = 50
 
@@ -39,6 +41,7 @@ class Data(NamedTuple):
     popularity: Popularity
     in_same_basket: Bool[Array, "all_rows length"] | None = None
     features: Features = None
+    unseen: Unseen | None = None
 
 
 class Sums(NamedTuple):
@@ -108,23 +111,30 @@ class Step:
         network, layers = self.network, {name: weights[name] for name in weights if name not in TABLES}
         dealt = jax.tree.map(lambda x: x[rows], (data.tokens, data.targets, data.in_same_basket))
         batches, all_targets, all_same = sharding.by_rows(dealt)
+        all_columns = None
+        if self.model.mask_share:
+            mask_all = jax.vmap(partial(cloze.masked, self.model.mask_share))
+            batches, all_targets, all_columns = mask_all(batches, all_targets, seeds)
 
         def ids_of(batch: Batch, targets: Array, seed: Array) -> dict[str, Array]:
-            return network.read_ids(batch) | self.objective.draw(targets, data.popularity, seed)
+            ids = network.read_ids(batch) | self.objective.draw(targets.clip(0), data.popularity, seed)
+            if data.unseen is not None:
+                ids["negatives"] = data.unseen.redraw(ids["negatives"], batch.users, self.n_items, seed)
+            return ids
 
         def add_microbatch(sums: Any, microbatch: Any) -> tuple[Any, Any]:
-            (totals, by_table), (batch, targets, same, seed) = sums, microbatch
+            (totals, by_table), (batch, targets, same, columns, seed) = sums, microbatch
             ids = ids_of(batch, targets, seed)
 
             def loss(layers: Weights, prepared: Any, looked_up: dict[str, Array]) -> Float[Array, ""]:
                 vectors = network.vectors(layers | {"features": data.features}, looked_up, ids)
                 queries = network.queries(layers, vectors, batch, seed)
-                return self.loss(
-                    layers,
-                    Predictions(queries, batch.mask, ids, vectors, prepared, data.popularity),
-                    batch,
-                    same,
-                )
+                predictions = Predictions(queries, batch.mask, ids, vectors, prepared, data.popularity)
+                if columns is None:
+                    return self.loss(layers, predictions, batch, same)
+                queries = jnp.take_along_axis(queries, columns[..., None], 1)
+                total = self.loss(layers, predictions._replace(queries=queries, mask=targets >= 0), batch)
+                return total * (batch.items.size / columns.size)  # it is later divided by all positions
 
             # Differentiating by the rows looked up, not by the table, keeps the cost free of its size.
             value, (*shared, by_row) = jax.value_and_grad(loss, (0, 1, 2))(
@@ -140,7 +150,9 @@ class Step:
         small = {name: weights[name] for name, count in lookups.items() if len(weights[name]) <= count}
         totals = jnp.zeros((), weights["items"].dtype), layers, prepared
         ((loss, by_layers, by_prepared), by_table), by_lookup = jax.lax.scan(
-            add_microbatch, optax.tree.zeros_like((totals, small)), (batches, all_targets, all_same, seeds)
+            add_microbatch,
+            optax.tree.zeros_like((totals, small)),
+            (batches, all_targets, all_same, all_columns, seeds),
         )
         return Sums(loss, jnp.count_nonzero(batches.segments), by_layers, by_prepared, by_table, by_lookup)
 

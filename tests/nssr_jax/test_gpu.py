@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import nssr_jax as nj
-from tests.helpers import LEARNED, ring_log
+from tests.helpers import LEARNED, TRANSFORMERS, ring_log
 
 pytestmark = pytest.mark.gpu
 
@@ -26,7 +26,7 @@ def test_the_gram_loss_keeps_full_precision():
     np.testing.assert_allclose(gradient, expected, atol=2e-5 * np.abs(expected).max())
 
 
-@pytest.mark.parametrize("model", LEARNED, ids=lambda model: model.name)
+@pytest.mark.parametrize("model", [*LEARNED, *TRANSFORMERS], ids=lambda model: model.name)
 def test_trains_ranks_and_reloads(model, tmp_path):
     split = nj.leave_one_out(ring_log())
     nj.fit(model, split.train, epochs=25).save(tmp_path)

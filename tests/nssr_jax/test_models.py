@@ -8,7 +8,7 @@ import pytest
 
 import nssr_jax as nj
 from nssr_jax.cli import main
-from tests.helpers import LEARNED, SMALL, as_dict, make_log, ring_csv, ring_log, same_weights
+from tests.helpers import LEARNED, SMALL, TRANSFORMERS, as_dict, make_log, ring_csv, ring_log, same_weights
 
 SPLIT = nj.leave_one_out(ring_log())
 every_model = pytest.mark.parametrize("model", LEARNED, ids=lambda model: model.name)
@@ -23,14 +23,15 @@ def trained(model):
 
 
 def test_the_suite_covers_every_learned_model():
-    assert {type(model) for model in (*LEARNED, *nj.BASELINES, nj.Sequential(), nj.Auto(), nj.TIFUKNN())} == {
+    models = (*LEARNED, *TRANSFORMERS, *nj.BASELINES, nj.Sequential(), nj.Auto(), nj.TIFUKNN())
+    assert {type(model) for model in models} == {
         kind for kind in nj.MODELS.values() if kind.__module__.startswith("nssr_jax")
     }
 
 
 @pytest.mark.parametrize(
     "model",
-    [*LEARNED, *nj.BASELINES, nj.TIFUKNN(neighbours=10), nj.Auto(**SMALL)],
+    [*LEARNED, *TRANSFORMERS, *nj.BASELINES, nj.TIFUKNN(neighbours=10), nj.Auto(**SMALL)],
     ids=lambda model: model.name,
 )
 def test_passes_the_public_checks(model):
