@@ -18,6 +18,7 @@ from nssr_jax.models.sequential import LearnedModel
 from nssr_jax.ops import device, sharding, threads
 from nssr_jax.train.batches import Batches, Epoch
 from nssr_jax.train.step import Data, Features, Point, Step
+from nssr_jax.train.unseen import Unseen
 
 # The weights delivered are a running average that leans on the last tenth or so of training. That does
 # what a decaying rate does, but needs no end fixed in advance, so training can stop or go on at any epoch.
@@ -103,8 +104,13 @@ class Trainer:
         with sharding.using(mesh):
             self.batches = Batches(model, log)
             self.threads = min(threads.count(), self.batches.most_threads, self.batches.shape[1])
+            unseen = Unseen.of(log.histories) if model.unseen_negatives else None
             self._tokens, self._popularity, self._fixed = sharding.spread(
-                (self.batches.tokens, Popularity.of(log.item_counts()), {"features": features})
+                (
+                    self.batches.tokens,
+                    Popularity.of(log.item_counts()),
+                    {"features": features, "unseen": unseen},
+                )
             )
             self.batches.tokens = self._tokens  # so that only one copy is kept
 
@@ -130,7 +136,7 @@ class Trainer:
         with sharding.using(self.mesh):
             state, targets, in_same_basket = sharding.spread((state, epoch.targets, epoch.in_same_basket))
             run = self._in_threads if self.threads > 1 else partial(_whole_epoch, self.step)
-            data = Data(self._tokens, targets, self._popularity, in_same_basket, self._fixed["features"])
+            data = Data(self._tokens, targets, self._popularity, in_same_basket, **self._fixed)
             state, losses = jax.block_until_ready(run(state, data, epoch.rows, epoch.seeds, spans))
             state = state if self.mesh is None else sharding.gather(state, self.step.n_items)
         return state, float(np.sum(losses, dtype=float)) / self.batches.positions
