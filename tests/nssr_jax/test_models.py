@@ -23,7 +23,15 @@ def trained(model):
 
 
 def test_the_suite_covers_every_learned_model():
-    models = (*LEARNED, *TRANSFORMERS, *nj.BASELINES, nj.Sequential(), nj.Auto(), nj.TIFUKNN())
+    models = (
+        *LEARNED,
+        *TRANSFORMERS,
+        *nj.BASELINES,
+        nj.Sequential(),
+        nj.Auto(),
+        nj.TIFUKNN(),
+        nj.MODELS["in-cart"](),
+    )
     assert {type(model) for model in models} == {
         kind for kind in nj.MODELS.values() if kind.__module__.startswith("nssr_jax")
     }
