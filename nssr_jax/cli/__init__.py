@@ -11,6 +11,7 @@ from nssr_jax.cli.recommending import recommend
 from nssr_jax.cli.serving import serve
 from nssr_jax.cli.streaming import stream
 from nssr_jax.cli.training import evaluate, fit
+from nssr_jax.cli.tuning import tune
 
 app = typer.Typer(
     help="From a log of events to a measured model and its recommendations.",
@@ -18,7 +19,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (inspect, evaluate, fit, recommend, stream, serve):
+for command in (inspect, evaluate, tune, fit, recommend, stream, serve):
     app.command()(command)
 
 

@@ -1,6 +1,6 @@
 """`nssr evaluate` and `nssr fit`."""
 
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,20 +11,8 @@ from nssr_jax.cli.input import Input
 from nssr_jax.cli.options import AsJson, ExcludeSeen, Settings, Source, given, grouped
 from nssr_jax.cli.output import say, seen_rule, show
 from nssr_jax.cli.progress import progress_bar
+from nssr_jax.cli.runs import DEFAULT_MODEL, Epochs, HoldOut, Seed, SplitAt, kinds_of
 from nssr_jax.tables import format_table
-
-DEFAULT_MODEL = "auto"
-Epochs = Annotated[
-    int | None, Option(min=1, help="At most this many. Default: until validation stops improving.")
-]
-Seed = Annotated[int, Option(min=0, help="For the initial weights, shuffling and dropout.")]
-LastBasket = Annotated[
-    bool, Option("--last-basket", help="Hold out users' last baskets, not the latest period.")
-]
-EachEvent = Annotated[bool, Option("--each-event", help="Hold out users' last events.")]
-Sessions = Annotated[
-    bool, Option("--sessions", help="Users are sessions: hold out the latest, and score every prefix.")
-]
 
 
 @grouped
@@ -32,15 +20,11 @@ def evaluate(
     source: Source,
     reading: Input,
     settings: Settings,
+    held: HoldOut,
     models: Annotated[
         str, Option(help="Separated by commas. The baselines are always there.")
     ] = DEFAULT_MODEL,
-    last_basket: LastBasket = False,
-    each_event: EachEvent = False,
-    sessions: Sessions = False,
-    split_at: Annotated[
-        str | None, Option(metavar="DATE", help="Hold out all from this ISO date on.")
-    ] = None,
+    split_at: SplitAt = None,
     k: Annotated[list[int] | None, Option("-k", min=1, help="A cut-off. Repeatable. Default: 10.")] = None,
     epochs: Epochs = None,
     seed: Seed = 0,
@@ -50,8 +34,8 @@ def evaluate(
     """Compare models with baselines on held-out events."""
     from nssr_jax.evaluation.trial import trial
 
-    hold_out, ks = _protocol(last_basket, each_event, sessions, split_at), k or [10]
-    kinds = _kinds([name for name in models.split(",") if name.strip()], given(settings))
+    hold_out, ks = held.protocol(split_at), k or [10]
+    kinds = kinds_of([name for name in models.split(",") if name.strip()], given(settings))
     nj.use_compilation_cache()
     with progress_bar():
         log = reading.read(source)
@@ -97,13 +81,14 @@ def fit(
     source: Source,
     reading: Input,
     settings: Settings,
+    held: HoldOut,
     out: Annotated[Path, Option(help="The folder for the model.")],
     model: Annotated[
         str | None, Option(help=f"{DEFAULT_MODEL} (the default), or another such as nssr or buy-again.")
     ] = None,
-    last_basket: LastBasket = False,
-    each_event: EachEvent = False,
-    sessions: Sessions = False,
+    tuned: Annotated[
+        Path | None, Option(metavar="FILE", help="The model and settings that nssr tune found.")
+    ] = None,
     epochs: Epochs = None,
     resume: Annotated[
         bool, Option("--resume", help="Continue from the checkpoint in --out, if any.")
@@ -123,18 +108,21 @@ def fit(
     from nssr_jax.train.warm_start import extended
 
     storage.require_ours(out)
-    hold_out = _protocol(last_basket, each_event, sessions, None)
+    hold_out = held.protocol()
     nj.use_compilation_cache()
     earlier = None if warm_start is None else nj.load(warm_start)
-    (kind,) = _kinds([model or (earlier.model.name if earlier else DEFAULT_MODEL)], given(settings))
+    start = nj.Tuning.load(tuned).model if tuned else earlier.model if earlier else None
+    (kind,) = kinds_of([model or (start.name if start else DEFAULT_MODEL)], given(settings))
+    if tuned and type(start) is not kind:
+        raise ValueError(f"{tuned} has no settings for {kind.name}: leave out --model")
     with progress_bar():
         if earlier is None:
             log = reading.read(source)
         else:  # a day's export alone would have few events for any user
             log = extended(replace(reading, min_count=1).read(source, like=earlier.reading), earlier)
             log = log.filter(reading.min_count)
-        if earlier and type(earlier.model) is kind:
-            chosen = replace(earlier.model, **given(settings))
+        if start and type(start) is kind:
+            chosen = start.varied(**given(settings))
         else:
             chosen = kind.suited_to(log, exclude_seen=exclude_seen, **given(settings))
         say(chosen)
@@ -174,23 +162,3 @@ def fit(
         if verdict
         else "not validated: too few users had events that were new to the model",
     )
-
-
-def _protocol(last_basket: bool, each_event: bool, sessions: bool, split_at: str | None) -> Any:
-    if last_basket + each_event + (sessions or bool(split_at)) > 1:
-        raise ValueError("choose one of --last-basket, --each-event and --split-at or --sessions")
-    return "basket" if last_basket else "event" if each_event else "session" if sessions else None
-
-
-def _kinds(names: list[str], settings: dict[str, Any]) -> "dict[type[nj.Model], dict[str, Any]]":
-    """Each named model's class, with those of the settings that it has."""
-    kinds = {}
-    for name in names:
-        if (kind := nj.MODELS.get(name.strip(), nj.MODELS.get(name.strip().lower()))) is None:
-            raise ValueError(f"there is no model {name!r}; choose from {', '.join(nj.MODELS)}")
-        kinds[kind] = {field.name: settings[field.name] for field in fields(kind) if field.name in settings}
-        kind(**kinds[kind])  # bad values should not wait for the log to be read
-    for setting in settings:
-        if not any(setting in own for own in kinds.values()):
-            raise ValueError(f"--{setting.replace('_', '-')} does not apply to {', '.join(names)}")
-    return kinds

@@ -14,6 +14,15 @@ from nssr_jax.train.final import fit_final
 from nssr_jax.train.loop import fit
 
 
+def past_and_test(log: Log, hold_out: Protocol | None, split_at: str | None) -> tuple[Log, Holdout]:
+    by_date = session_split if hold_out == "session" else temporal_split
+    holdout = by_date(log, split_at).test if split_at else held_out_for_test(log, hold_out)
+    if not holdout.users:
+        raise ValueError("no user can be scored: that takes events on both sides of that date")
+    # Models see no later event, and no item that only came later.
+    return holdout.history.compact(), holdout
+
+
 def trial(
     log: Log,
     kinds: Mapping[type[Model], dict[str, Any]],
@@ -25,12 +34,7 @@ def trial(
     seed: int,
 ) -> tuple[Holdout, Comparison]:
     """`kinds` has the settings given for each model. Validation holds out as the test does."""
-    by_date = session_split if hold_out == "session" else temporal_split
-    holdout = by_date(log, split_at).test if split_at else held_out_for_test(log, hold_out)
-    if not holdout.users:
-        raise ValueError("no user can be scored: that takes events on both sides of that date")
-    # Models see no later event, and no item that only came later.
-    past = holdout.history.compact()
+    past, holdout = past_and_test(log, hold_out, split_at)
     exclude_seen = excludes_seen(exclude_seen, past)
     baselines = baselines_for(past)
     fitted = [fit(baseline, past, exclude_seen=exclude_seen) for baseline in baselines]

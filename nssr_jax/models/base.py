@@ -1,7 +1,7 @@
 """What a model is: frozen settings that say how weights are found, and how they score the catalogue."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from nssr_jax.ops.scores import Scores
 from nssr_jax.registry import Registry
 
 Weights = dict[str, Any]
+Space = dict[str, tuple[float, float] | list[Any]]
 Scorer = Callable[[Histories, bool], Scores]  # the flag says whether the histories' own items will be listed
 MODELS = Registry("model", "define the subclass of nj.Model whose name is {!r}")
 
@@ -52,6 +53,22 @@ class Model:
             settings: Fields to set, which are then not chosen.
         """
         return cls(**settings)
+
+    def search_space(self) -> Space:
+        """What `tune` tries: for each setting, a range `(low, high)` or a list of choices.
+
+        Unless a model says otherwise, each positive number goes from a quarter to four times its value.
+        """
+        own = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {
+            name: (-(-value // 4) if isinstance(value, int) else value / 4, value * 4)
+            for name, value in own.items()
+            if type(value) in (int, float) and value > 0
+        }
+
+    def varied(self, **settings: Any) -> Self:
+        """This model with some other `settings`."""
+        return replace(self, **settings)
 
     def learn(self, log: Log) -> Weights:
         """Arrays by name, from the training events."""

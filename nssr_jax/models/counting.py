@@ -9,7 +9,7 @@ from nssr_jax.checks import require_number
 from nssr_jax.data.log import DAY, Log
 from nssr_jax.data.present import present
 from nssr_jax.data.sequences import Histories, Sequences, ranges
-from nssr_jax.models.base import Model, Weights
+from nssr_jax.models.base import Model, Space, Weights
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +35,9 @@ class RecentPop(Pop):
     def __post_init__(self) -> None:
         if self.days is not None:
             require_number("days", self.days, below=100_000, zero=False)
+
+    def search_space(self) -> Space:
+        return {"days": (1, 365)}
 
     def learn(self, log: Log) -> Weights:
         log = log.targeted()

@@ -14,7 +14,7 @@ from nssr_jax.data import fading
 from nssr_jax.data.log import Log
 from nssr_jax.data.sequences import Histories
 from nssr_jax.models import sparse
-from nssr_jax.models.base import Model, Weights
+from nssr_jax.models.base import Model, Space, Weights
 
 MAX_LINKS = 20_000_000  # in all, so a large catalogue has fewer neighbours an item
 LINKED_EVENTS = 500  # of each user, the latest: the work grows with their square
@@ -45,6 +45,11 @@ class ItemItem(Model, abstract=True):
         for name in ("half_life", "history_half_life"):
             if getattr(self, name) is not None:
                 require_number(name, getattr(self, name), zero=False)
+
+    def search_space(self) -> Space:
+        """A larger `max_items` is only a matter of memory."""
+        space = {name: values for name, values in super().search_space().items() if name != "max_items"}
+        return space | {"half_life": (0.02, 5.0), "trend": (0.0, 1.0)}
 
     def learn(self, log: Log) -> Weights:
         recent = np.bincount(log.histories.values, fading.weights(log, TREND_HALF_LIFE), log.n_items)

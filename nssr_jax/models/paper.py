@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 from nssr_jax.checks import require_sizes
+from nssr_jax.models.base import Space
 from nssr_jax.models.sequential import LearnedModel
 
 
@@ -17,6 +18,9 @@ class AttentionModel(LearnedModel, abstract=True):
         require_sizes(self, "blocks", "heads")
         if self.dim % self.heads:
             raise ValueError(f"dim ({self.dim}) must be a multiple of heads ({self.heads})")
+
+    def search_space(self) -> Space:
+        return super().search_space() | {"heads": [n for n in sorted({1, 2, self.heads}) if not self.dim % n]}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,3 +99,6 @@ class Caser(Baseline):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_sizes(self, "window", "horizon", "horizontal_filters", "vertical_filters")
+
+    def search_space(self) -> Space:
+        return super().search_space() | {"horizon": (1, 5)}

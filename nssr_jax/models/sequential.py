@@ -12,7 +12,7 @@ from nssr_jax.checks import require_choice, require_number, require_sizes
 from nssr_jax.data.log import Log
 from nssr_jax.data.sequences import Histories
 from nssr_jax.models import suiting
-from nssr_jax.models.base import Model, NewItems, Scorer, Weights
+from nssr_jax.models.base import Model, NewItems, Scorer, Space, Weights
 from nssr_jax.models.objectives import LOSSES, Objective, OwnNegatives
 from nssr_jax.nn import ENCODERS, repeats
 from nssr_jax.nn.network import Network
@@ -98,6 +98,23 @@ class LearnedModel(Model, abstract=True):
     def suited_to(cls, log: Log, *, exclude_seen: bool | None = None, **settings: Any) -> Self:
         return cls(**suiting.sizes(cls(**settings), log, settings) | settings)
 
+    def search_space(self) -> Space:
+        """An encoder adds its own `search_space`, if its class has one."""
+        space: Space = {"learning_rate": (0.0005, 0.03), "weight_decay": (0.002, 1.0)}
+        encoder = self.network.encoder
+        if "dropout" in json.loads(encoder.settings):
+            space["dropout"] = (0.0, 0.7)
+        if weight := self.negative_weight:
+            space["negative_weight"] = (weight / 10, max(weight, min(1.0, 100 * weight)))
+        return space | getattr(encoder.kind, "search_space", {})
+
+    def varied(self, **settings: Any) -> Self:
+        """Another loss brings its own defaults."""
+        if settings.get("loss", self.loss) != self.loss:
+            own = vars(self).keys() & {"negatives", "negative_weight", "own_items"}
+            settings = dict.fromkeys(own) | settings
+        return super().varied(**settings)
+
     @cached_property
     def network(self) -> Network:
         """The encoder is given those of the settings that its constructor names."""
@@ -167,3 +184,9 @@ class Sequential(LearnedModel):
             self.network.encoder.check_settings()
         except TypeError as error:
             raise TypeError(f"the encoder_settings do not suit {self.encoder!r}: {error}") from None
+
+    def varied(self, **settings: Any) -> Self:
+        """A setting that the model lacks, or that is among its `encoder_settings`, is the encoder's."""
+        own = asdict(self).keys() - self.encoder_settings.keys()
+        passed = {name: settings.pop(name) for name in list(settings) if name not in own}
+        return super().varied(**{"encoder_settings": self.encoder_settings | passed} | settings)

@@ -11,7 +11,7 @@ from nssr_jax.data import fading
 from nssr_jax.data.log import Log
 from nssr_jax.data.sequences import Histories
 from nssr_jax.models import sparse
-from nssr_jax.models.base import Model, Weights
+from nssr_jax.models.base import Model, Space, Weights
 
 MAX_DISTANCES = 2**24
 
@@ -40,6 +40,10 @@ class TIFUKNN(Model):
         require_sizes(self, "neighbours", "groups")
         for name in ("basket_decay", "group_decay", "own_share"):
             require_number(name, getattr(self, name), below=np.nextafter(1, 2))
+
+    def search_space(self) -> Space:
+        shares: Space = dict.fromkeys(("basket_decay", "group_decay", "own_share"), (0.0, 1.0))
+        return super().search_space() | shares
 
     def learn(self, log: Log) -> Weights:
         vectors = self._frequencies(Histories.of_all_users(log.histories, log.times), log.n_items)

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal, Self
 
 from nssr_jax.checks import require_choice, require_number, require_sizes
 from nssr_jax.data.log import Log
-from nssr_jax.models.base import Scorer, Weights
+from nssr_jax.models.base import Scorer, Space, Weights
 from nssr_jax.models.paper import AttentionModel
 from nssr_jax.nn.bert4rec import BERT4RecEncoder
 from nssr_jax.nn.towers import UnitTower
@@ -32,6 +32,9 @@ class HSTU(AttentionModel):
         require_choice("time_bias", self.time_bias, (True, False))
         self._set("reads_times", self.time_bias)
         self._set("encodes_times", self.time_bias)
+
+    def search_space(self) -> Space:
+        return super().search_space() | {"temperature": (0.02, 0.3)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +67,9 @@ class BSARec(SoftmaxModel):
             raise ValueError(f"alpha must be at most 1, not {self.alpha!r}")
         require_sizes(self, "frequencies")
 
+    def search_space(self) -> Space:
+        return super().search_space() | {"alpha": (0.0, 0.95), "frequencies": (1, 8)}
+
 
 @dataclass(frozen=True, kw_only=True)
 class BERT4Rec(SoftmaxModel):
@@ -84,6 +90,9 @@ class BERT4Rec(SoftmaxModel):
         require_choice("bert4rec's unseen_negatives", self.unseen_negatives, (False,))
         if self.max_len < 2:
             raise ValueError("bert4rec needs a max_len of at least 2: the event to predict takes one place")
+
+    def search_space(self) -> Space:
+        return super().search_space() | {"mask_share": (0.1, 0.8)}
 
     def scorer(self, weights: Weights, n_items: int) -> Scorer:
         scores = super().scorer(weights, n_items)
