@@ -2,15 +2,17 @@
 
 import json
 import re
+import runpy
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 from typer.core import TyperCommand
 
+import nssr_jax as nj
 from experiments import errors, results
 from experiments.results import Result, Row
 
@@ -35,9 +37,14 @@ class Request:
 
     def choose(self, available: Sequence[str]) -> list[str]:
         """The models asked for, or all of a target's."""
-        if unknown := [name for name in self.models if name not in available]:
+        known = [name.lower() for name in available]
+        if unknown := [name for name in self.models if name not in known]:
             raise ValueError(f"this target has no model {unknown[0]!r}; choose from {', '.join(available)}")
-        return [name for name in available if name in self.models or not self.models]
+        return [name for name in available if name.lower() in self.models or not self.models]
+
+    def choose_any(self, usual: Sequence[str]) -> list[str]:
+        """Likewise, but any registered model can be asked for."""
+        return self.choose([*dict.fromkeys([*usual, *nj.MODELS])]) if self.models else [*usual]
 
 
 @dataclass(frozen=True)
@@ -83,12 +90,20 @@ def application(targets: Mapping[str, Target]) -> typer.Typer:
             bool, typer.Option("--fresh", help="Ignore runs cached before this command.")
         ] = False,
         out: Annotated[Path, typer.Option(help="Where results and cached runs go.")] = Path("out"),
-        record: Annotated[bool, typer.Option("--record", help="Update BENCHMARKS.md too.")] = False,
+        record: Annotated[bool, typer.Option("--record", help="Update the benchmark pages too.")] = False,
         reuse: Annotated[
             bool, typer.Option("--reuse", help="Measure nothing: take the result that is under --out.")
         ] = False,
+        plugin: Annotated[
+            Path | None, typer.Option(exists=True, help="A Python file that defines models for --models.")
+        ] = None,
+        style: Annotated[
+            Literal["markdown", "csv", "latex"], typer.Option("--format", help="Of the printed table.")
+        ] = "markdown",
         as_json: Annotated[bool, typer.Option("--json", help="Print the rows as JSON.")] = False,
     ) -> None:
+        if plugin:
+            runpy.run_path(str(plugin))
         chosen = tuple(name.strip().lower() for name in models.split(",") if name.strip())
         request, rows, failed = Request(dataset, chosen, seeds, fresh, out), list[Row](), False
         for name in targets if target == "all" else [target]:
@@ -104,7 +119,9 @@ def application(targets: Mapping[str, Target]) -> typer.Typer:
                 continue
             rows += [row | {"target": name} for row in result.rows]
             if not as_json:
-                print(f"## {name}\n\n" * (target == "all") + result.markdown(), flush=True)
+                table = nj.format_table(result.rows, result.columns, style)
+                text = result.markdown() if style == "markdown" else table
+                print(f"## {name}\n\n" * (target == "all") + text, flush=True)
         if as_json and (rows or not failed):
             print(json.dumps(rows))
         raise typer.Exit(int(failed))

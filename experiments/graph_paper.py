@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+import nssr_jax as nj
 import streamgraph as sg
 from experiments import streams
 from experiments.command import Request
-from experiments.figures import draw_lines
 from experiments.results import Result, Row
 from experiments.runs import cached
 
@@ -89,7 +89,9 @@ def figure2(request: Request) -> Result:
     for name in names:
         if published := _published(stream, name):
             lines[f"paper's peak, {name}"] = ([stream.windows[name]], [published["paper_hit@10"]])
-    figure = draw_lines(request.file("stream-figure2", "png"), stream.data.title, "r", {"HitRate@10": lines})
+    figure = nj.draw_lines(
+        request.file("stream-figure2", "png"), stream.data.title, "r", {"HitRate@10": lines}
+    )
     rows: list[Row] = [
         {
             "model": name,
@@ -123,7 +125,7 @@ def figure3(request: Request) -> Result:
             | _published(stream, name)
         )
     label = f"HitRate@10, moving average of {window:,}"
-    figure = draw_lines(
+    figure = nj.draw_lines(
         request.file("stream-figure3", "png"), stream.data.title, "scored events", {label: lines}
     )
     columns = {"model": "", "lowest": ".3f", "highest": ".3f", "hit@10": ".3f", "paper_hit@10": ".3f"}

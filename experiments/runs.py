@@ -92,7 +92,8 @@ def timed(request: Request, dataset: Dataset, model: "nj.Model") -> Row:
         reports = list[nj.EpochReport]()
         train = nj.leave_one_out(dataset.log).train
         nj.fit(model, train, epochs=TIMED_EPOCHS, on_epoch=reports.append, progress=False)
-        seconds = [report.seconds for report in reports]
+        if not (seconds := [report.seconds for report in reports]):
+            raise ValueError(f"{model.name} is not trained in epochs")
         row = {
             "s/epoch": statistics.median(seconds),
             "spread": [min(seconds), max(seconds)],

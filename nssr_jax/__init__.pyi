@@ -21,6 +21,7 @@ from .evaluation.metrics import evaluate_lists as evaluate_lists
 from .evaluation.metrics import rank as rank
 from .evaluation.tuning import Tuning as Tuning
 from .evaluation.tuning import tune as tune
+from .figures import draw_lines as draw_lines
 from .models import MODELS as MODELS
 from .models.auto import Auto as Auto
 from .models.base import Model as Model

@@ -8,7 +8,6 @@ from typing import Any
 import nssr_jax as nj
 from experiments import datasets
 from experiments.command import Request
-from experiments.figures import draw_lines
 from experiments.peers.turns import median_seconds, worker
 from experiments.results import Result, Row
 
@@ -93,7 +92,7 @@ def loss(request: Request) -> Result:
         label: {name: (CATALOGUES, [row[f"{name}_{unit}"] for row in rows]) for name in _losses()}
         for unit, label in (("ms", "milliseconds"), ("MiB", "MiB"))
     }
-    figure = draw_lines(
+    figure = nj.draw_lines(
         request.file("loss", "png"), "A loss and its gradients", "items", panels, logarithmic=True
     )
     columns = {"items": ","} | {f"{name}_{unit}": ",.1f" for unit in ("ms", "MiB") for name in _losses()}

@@ -1,5 +1,6 @@
 """Figures 2 to 5. The data behind the paper's own is not published."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,6 @@ import numpy as np
 import nssr_jax as nj
 from experiments import datasets, runs
 from experiments.command import Request
-from experiments.figures import Lines, draw_grids, draw_lines
 from experiments.nssr_paper.tables import BOTH_PROTOCOLS, SWEEP_EPOCHS, swept
 from experiments.nssr_paper.tuning import SEARCH, chosen
 from experiments.results import Result, Row
@@ -20,10 +20,15 @@ ATTENDING_USERS = 1000
 
 def figure2(request: Request) -> Result:
     """Hit@100 against training time."""
-    names, dataset = request.choose(["gru4rec", "caser", "sasrec", "nssr"]), datasets.load(request.dataset)
+    names, dataset = (
+        request.choose_any(["gru4rec", "caser", "sasrec", "nssr"]),
+        datasets.load(request.dataset),
+    )
     rows: list[Row] = []
     for name in names:
         (run,) = runs.repeated(request, dataset, model := chosen(name, dataset), 1)
+        if not run["reports"]:
+            raise ValueError(f"{name} is not trained in epochs, so it has no curve")
         timed = runs.timed(request, dataset, model)
         checks = [report for report in run["reports"] if report["metrics"]]
         curve = {"seconds": [check["epoch"] * timed["s/epoch"] for check in checks]}
@@ -34,7 +39,7 @@ def figure2(request: Request) -> Result:
         for label, time in (("early", shortest / 4), ("late", shortest)):
             row[f"{label}_hit@100"] = float(np.interp(time, [0, *row["seconds"]], [0, *row["hits"]]))
     lines = {row["model"]: (row["seconds"], row["hits"]) for row in rows}
-    figure = draw_lines(
+    figure = nj.draw_lines(
         request.file("figure2", "png"), dataset.title, "seconds of training", {"Hit@100": lines}
     )
     columns = {"model": "", "s/epoch": ".2f"} | {
@@ -62,16 +67,16 @@ def figure3(request: Request) -> Result:
         label: _lines(rows, NEGATIVES, key) for label, key in (("Hit@100", "hit@100"), ("s/epoch",) * 2)
     }
     path = request.file("figure3", "png")
-    figure = draw_lines(path, dataset.title, "SASRec's negatives a position", panels, ticks=NEGATIVES)
+    figure = nj.draw_lines(path, dataset.title, "SASRec's negatives a position", panels, ticks=NEGATIVES)
     return _sweep_result(dataset, {"negatives": "", "s/epoch": ".2f"}, rows, figure)
 
 
 def figure4(request: Request) -> Result:
     """Hit@100 against the size of item vectors."""
-    names, dataset = request.choose(list(SEARCH)), datasets.load(request.dataset)
+    names, dataset = request.choose_any(list(SEARCH)), datasets.load(request.dataset)
     rows = [swept(request, dataset, name, dim=dim) for name in names for dim in DIMENSIONS]
     panels = {"Hit@100": _lines(rows, DIMENSIONS, "hit@100")}
-    figure = draw_lines(request.file("figure4", "png"), dataset.title, "d", panels, ticks=DIMENSIONS)
+    figure = nj.draw_lines(request.file("figure4", "png"), dataset.title, "d", panels, ticks=DIMENSIONS)
     return _sweep_result(dataset, {"dim": ""}, rows, figure)
 
 
@@ -97,9 +102,7 @@ def figure5(request: Request) -> Result:
         for number, grid in enumerate(blocks, 1)
     ]
     grids = {f"block {number}": grid for number, grid in enumerate(blocks, 1)}
-    figure = draw_grids(
-        request.file("figure5", "png"), dataset.title, "position attended to", "position", grids
-    )
+    figure = _draw_attention(request.file("figure5", "png"), dataset.title, grids)
     note = (
         f"Mean over heads and {len(users):,} users, each given their last {SHOWN_POSITIONS} items, after up "
         f"to {dataset.schedule['epochs']} epochs. The table has the last position's shares, and all weight "
@@ -109,7 +112,24 @@ def figure5(request: Request) -> Result:
     return Result(dataset.describe(), columns, rows, [note], figure)
 
 
-def _lines(rows: list[Row], xs: tuple[int, ...], y: str) -> Lines:
+def _draw_attention(path: Path, title: str, grids: dict[str, np.ndarray]) -> str:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(9, 4.5), layout="constrained")
+    figure.suptitle(title, parse_math=False)
+    all_axes = figure.subplots(1, len(grids), squeeze=False)[0]
+    for (label, grid), axes in zip(grids.items(), all_axes, strict=True):
+        edge, ticks = len(grid) + 0.5, [1, *range(5, len(grid) + 1, 5)]
+        # A root scale, or the first rows, which have few cells to share among, would drown the rest.
+        image = axes.imshow(grid**0.5, cmap="YlGn", vmin=0, vmax=1, extent=(0.5, edge, edge, 0.5))
+        axes.set(title=label, xlabel="position attended to", ylabel="position", xticks=ticks, yticks=ticks)
+    shares = np.array([0, 0.01, 0.05, 0.2, 0.5, 1])
+    figure.colorbar(image, ax=all_axes).set_ticks([*shares**0.5], labels=[*map("{:.0%}".format, shares)])
+    figure.savefig(path, dpi=110)
+    return path.name
+
+
+def _lines(rows: list[Row], xs: tuple[int, ...], y: str) -> dict[str, Any]:
     """A line a model, which is level if it has one row."""
     values = {row["model"]: [other[y] for other in rows if other["model"] == row["model"]] for row in rows}
     return {name: (xs, ys * (len(xs) // len(ys))) for name, ys in values.items()}

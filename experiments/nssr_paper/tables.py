@@ -1,5 +1,7 @@
 """Tables 2 to 9, and the seconds an epoch of section 4.6."""
 
+from collections.abc import Iterable
+from itertools import product
 from typing import Any
 
 import nssr_jax as nj
@@ -34,12 +36,12 @@ def table2(request: Request) -> Result:
 
 def accuracy(request: Request) -> Result:
     """All seven models on the test set."""
-    names, dataset = request.choose(published.MODELS), datasets.load(request.dataset)
+    names, dataset = request.choose_any(published.MODELS), datasets.load(request.dataset)
     paper, rows = published.ACCURACY.get(dataset.name, {}), []
     for name in names:
-        model, finished = chosen(name, dataset), _final_runs(request, dataset, name)
+        finished = _final_runs(request, dataset, name)
         extra = published.beside(paper.get(name, ())) | {"dataset": dataset.title}
-        extra |= _seconds(request, dataset, name) if model.name in SEARCH else {}
+        extra |= _seconds(request, dataset, name) if finished[0]["reports"] else {}
         rows += [runs.summary(finished, exclude_seen) | extra for exclude_seen in (True, False)]
     rows.sort(key=lambda row: not row["exclude_seen"])
 
@@ -59,13 +61,12 @@ def accuracy(request: Request) -> Result:
 
 def seeds(request: Request) -> Result:
     """Table 3's NSSR, seed by seed."""
-    request.choose(["nssr"])
-    dataset = datasets.load(request.dataset)
-    finished = _final_runs(request, dataset, "nssr")
-    rows = [runs.both_protocols([run]) | {"seed": str(seed)} for seed, run in enumerate(finished)]
-    rows.append(runs.both_protocols(finished) | {"seed": "mean"})
-    columns = {"seed": ""} | BOTH_PROTOCOLS | {"sd_hit@100": ".4f", "best_epoch": ".0f"}
-    return Result(dataset.describe(), columns, rows, [f"{runs.BOTH_PROTOCOLS} {runs.method(rows[-1:])}"])
+    names, dataset, rows = request.choose_any(["nssr"]), datasets.load(request.dataset), []
+    for finished in (_final_runs(request, dataset, name) for name in names):
+        rows += [runs.both_protocols([run]) | {"seed": str(seed)} for seed, run in enumerate(finished)]
+        rows.append(runs.both_protocols(finished) | {"seed": "mean"})
+    columns = {"model": "", "seed": ""} | BOTH_PROTOCOLS | {"sd_hit@100": ".4f", "best_epoch": ".0f"}
+    return Result(dataset.describe(), columns, rows, [f"{runs.BOTH_PROTOCOLS} {runs.method(rows)}"])
 
 
 def pop_variants(request: Request) -> Result:
@@ -87,7 +88,7 @@ def pop_variants(request: Request) -> Result:
 
 def timing(request: Request) -> Result:
     """Every model's seconds an epoch."""
-    names, dataset = request.choose(list(SEARCH)), datasets.load(request.dataset)
+    names, dataset = request.choose_any(list(SEARCH)), datasets.load(request.dataset)
     rows = [{"model": name} | _seconds(request, dataset, name) for name in names]
     columns = {"model": "", "s/epoch": ".2f", "spread": ".2f", "paper_s/epoch": ".1f", "positions": ","}
     note = f"Median of {runs.TIMED_EPOCHS} epochs, with the tuned settings, on {rows[0]['device']}."
@@ -96,11 +97,10 @@ def timing(request: Request) -> Result:
 
 def table6(request: Request) -> Result:
     """NSSR's accuracy against the datasets' density."""
-    request.choose(["nssr"])
     rows = []
-    for dataset in datasets.load_all(request.dataset):
-        paper = published.beside(published.ACCURACY.get(dataset.name, {}).get("nssr", ()))
-        rows.append(runs.both_protocols(_final_runs(request, dataset, "nssr")) | _statistics(dataset) | paper)
+    for name, dataset in _cases(request):
+        paper = published.beside(published.ACCURACY.get(dataset.name, {}).get(name, ()))
+        rows.append(runs.both_protocols(_final_runs(request, dataset, name)) | _statistics(dataset) | paper)
     columns = {"dataset": "", "mean_length": ".2f", "density": ".3%"} | BOTH_PROTOCOLS
     columns |= {"paper_hit@100": ".4f", "paper_ndcg@100": ".4f"}
     return _test_result(columns, rows)
@@ -108,10 +108,9 @@ def table6(request: Request) -> Result:
 
 def table7(request: Request) -> Result:
     """NSSR without each part of the encoder."""
-    request.choose(["nssr"])
     rows = [
-        swept(request, dataset, "nssr", **changes) | {"encoder": label}
-        for dataset in datasets.load_all(request.dataset)
+        swept(request, dataset, name, **changes) | {"encoder": label}
+        for name, dataset in _cases(request)
         for label, changes in ABLATIONS.items()
     ]
     return _test_result({"dataset": "", "encoder": ""} | BOTH_PROTOCOLS, rows)
@@ -119,12 +118,11 @@ def table7(request: Request) -> Result:
 
 def table8(request: Request) -> Result:
     """NSSR against the weight of negatives."""
-    request.choose(["nssr"])
     rows = []
-    for dataset in datasets.load_all(request.dataset):
-        paper = published.HIT_100_BY_NEGATIVE_WEIGHT.get(dataset.name)
+    for name, dataset in _cases(request):
+        paper = published.HIT_100_BY_NEGATIVE_WEIGHT.get(dataset.name) if name == "nssr" else None
         for index, weight in enumerate(published.NEGATIVE_WEIGHTS):
-            row = swept(request, dataset, "nssr", negative_weight=weight)
+            row = swept(request, dataset, name, loss="non-sampling", negative_weight=weight)
             rows.append(row | {"paper_hit@100": paper and paper[index]})
     columns = {"dataset": "", "negative_weight": ""} | BOTH_PROTOCOLS | {"paper_hit@100": ".4f"}
     return _test_result(columns, rows)
@@ -132,15 +130,13 @@ def table8(request: Request) -> Result:
 
 def table9(request: Request) -> Result:
     """NSSR against the length of the history."""
-    request.choose(["nssr"])
-    dataset = datasets.load(request.dataset)
-    paper = published.ACCURACY_BY_LENGTH.get(dataset.name)
-    rows = [
-        swept(request, dataset, "nssr", max_len=length, history="last")
-        | published.beside(paper[index] if paper else ())
-        for index, length in enumerate(published.LENGTHS)
-    ]
-    rows.append(swept(request, dataset, "nssr", max_len=published.LENGTHS[-1], history="all"))
+    rows = []
+    for name, dataset in _cases(request):
+        paper = published.ACCURACY_BY_LENGTH.get(dataset.name) if name == "nssr" else None
+        for index, length in enumerate(published.LENGTHS):
+            row = swept(request, dataset, name, max_len=length, history="last")
+            rows.append(row | published.beside(paper[index] if paper else ()))
+        rows.append(swept(request, dataset, name, max_len=published.LENGTHS[-1], history="all"))
     return _test_result(
         {"dataset": "", "max_len": "", "history": ""} | BESIDE_PAPER | {"kept_hit@100": ".4f"}, rows
     )
@@ -154,13 +150,18 @@ def swept(request: Request, dataset: Dataset, name: str, **changes: Any) -> Row:
     return runs.both_protocols(finished) | changes | {"dataset": dataset.title}
 
 
+def _cases(request: Request) -> Iterable[tuple[str, Dataset]]:
+    return product(request.choose_any(["nssr"]), datasets.load_all(request.dataset))
+
+
 def _test_result(columns: dict[str, str], rows: list[Row]) -> Result:
-    return Result("NSSR on the test set.", columns, rows, [f"{runs.BOTH_PROTOCOLS} {runs.method(rows)}"])
+    return Result("Test set.", {"model": ""} | columns, rows, [f"{runs.BOTH_PROTOCOLS} {runs.method(rows)}"])
 
 
 def _final_runs(request: Request, dataset: Dataset, name: str) -> list[runs.Run]:
-    repeats = name in ("nssr", "sasrec") or (name in request.models and name in SEARCH)
-    return runs.repeated(request, dataset, chosen(name, dataset), request.seeds if repeats else 1)
+    model = chosen(name, dataset)
+    repeats = name in ("nssr", "sasrec") or (request.models and hasattr(model, "learning_rate"))
+    return runs.repeated(request, dataset, model, request.seeds if repeats else 1)
 
 
 def _seconds(request: Request, dataset: Dataset, name: str) -> Row:

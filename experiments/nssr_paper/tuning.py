@@ -1,5 +1,6 @@
 """What the paper leaves open: four tries for each model and dataset, judged on validation."""
 
+from dataclasses import fields
 from typing import Any
 
 import nssr_jax as nj
@@ -32,9 +33,14 @@ SEARCH = {
 
 
 def chosen(name: str, dataset: datasets.Dataset, **changes: Any) -> "nj.Model":
-    """The model with the winner of the recorded search on this dataset, or else on MovieLens-1M."""
+    """The model with the winner of the recorded search on this dataset, or else on MovieLens-1M.
+
+    One that is not the paper's has the settings of `suited_to`.
+    """
+    if lacking := changes.keys() - {field.name for field in fields(nj.MODELS[name])}:
+        raise ValueError(f"this target varies {min(lacking)}, which {name} does not have")
     if name not in SEARCH:
-        return nj.MODELS[name]()
+        return nj.MODELS[name].suited_to(nj.leave_one_out(dataset.log).train, **changes)
     search = results.recorded(f"tuning-{dataset.name}") or results.recorded("tuning")
     assert search, "the package ships with this result"
     best = max((row for row in search.rows if row["model"] == name), key=lambda row: row["ndcg@100"])

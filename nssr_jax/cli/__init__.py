@@ -5,12 +5,13 @@ from typing import Annotated
 
 import typer
 
+from nssr_jax.cli.evaluating import evaluate
+from nssr_jax.cli.fitting import fit
 from nssr_jax.cli.inspecting import inspect
 from nssr_jax.cli.output import say
 from nssr_jax.cli.recommending import recommend
 from nssr_jax.cli.serving import serve
 from nssr_jax.cli.streaming import stream
-from nssr_jax.cli.training import evaluate, fit
 from nssr_jax.cli.tuning import tune
 
 app = typer.Typer(

@@ -28,15 +28,8 @@ class HoldOut:
     def protocol(self, split_at: str | None = None) -> Any:
         if self.last_basket + self.each_event + (self.sessions or bool(split_at)) > 1:
             raise ValueError("choose one of --last-basket, --each-event and --split-at or --sessions")
-        return (
-            "basket"
-            if self.last_basket
-            else "event"
-            if self.each_event
-            else "session"
-            if self.sessions
-            else None
-        )
+        chosen = {"basket": self.last_basket, "event": self.each_event, "session": self.sessions}
+        return next(filter(chosen.get, chosen), None)
 
 
 def kinds_of(names: list[str], settings: dict[str, Any]) -> "dict[type[nj.Model], dict[str, Any]]":
@@ -49,5 +42,7 @@ def kinds_of(names: list[str], settings: dict[str, Any]) -> "dict[type[nj.Model]
         kind(**kinds[kind])  # bad values should not wait for the log to be read
     for setting in settings:
         if not any(setting in own for own in kinds.values()):
-            raise ValueError(f"--{setting.replace('_', '-')} does not apply to {', '.join(names)}")
+            raise ValueError(
+                f"--{setting.replace('_', '-')} does not apply to {', '.join(names) or 'a tuned model'}"
+            )
     return kinds

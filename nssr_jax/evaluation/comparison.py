@@ -14,6 +14,7 @@ from nssr_jax.data.log import Log
 from nssr_jax.data.splits import FEWEST_USERS
 from nssr_jax.evaluation.intervals import Z, wilson
 from nssr_jax.evaluation.metrics import Ranking, rank
+from nssr_jax.evaluation.seeds import averaged, paired
 from nssr_jax.models.base import Model
 from nssr_jax.models.counting import BuyAgain, InCart, Pop, RecentPop, Transitions
 from nssr_jax.models.linear import EASE, ItemKNN
@@ -23,7 +24,11 @@ from nssr_jax.serving.recommender import Recommender
 
 RIVALS = (Pop(), RecentPop(), BuyAgain(), Transitions())
 BASELINES = (*RIVALS, ItemKNN(), EASE())
+BASELINE_KINDS = (*map(type, BASELINES), TIFUKNN, InCart)
 KINDS = {"new": "new items", "repeat": "repeats"}
+
+Runs = Recommender | Iterable[Recommender]
+Rankings = Mapping[str, list[Ranking]]  # by label, one for each seed
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,7 @@ class Verdict:
         metric: What both were scored by.
         score: The model's mean.
         rival_score: The baseline's.
-        margin: The 95% half-width of their difference, user by user.
+        margin: The 95% half-width of their difference, user by user, and over seeds if there are several.
         users: How many were scored.
         kinds: Where lists hold both, the same for "new" items and for "repeat" ones, each among its own kind
             and against its own best baseline. A win must be ahead on both.
@@ -96,38 +101,42 @@ def baselines_for(log: Log) -> tuple[Model, ...]:
 
 
 def compare(
-    recommenders: Mapping[str, Recommender] | Iterable[Recommender],
-    holdout: Holdout,
-    ks: Iterable[int] = (10,),
+    recommenders: Mapping[str, Runs] | Iterable[Runs], holdout: Holdout, ks: Iterable[int] = (10,)
 ) -> Comparison:
     """Score recommenders, each with its own `exclude_seen`, and judge them against the baselines among them.
 
     Args:
-        recommenders: By label, or a list; there, those of one model are labelled by how they differ.
+        recommenders: By label, or a list; there, those of one model are labelled by how they differ. In
+            place of one there can be a list of its seeds, which share a row.
         holdout: Such as `split.test`.
-        ks: The cut-offs. Verdicts use the first.
+        ks: The cut-offs. Verdicts and `p_against_best` use the first.
     """
-    ks, named = (
-        list(ks),
-        dict(recommenders) if isinstance(recommenders, Mapping) else _labelled([*recommenders]),
-    )
-    rankings = {label: rank(fitted, holdout) for label, fitted in named.items()}
-    rows = [{"model": label} | _row(named[label], rankings[label], holdout, ks) for label in named]
-    baselines = [
-        label for label in named if type(named[label].model) in (*map(type, BASELINES), TIFUKNN, InCart)
-    ]
+    given = [*recommenders.values()] if isinstance(recommenders, Mapping) else [*recommenders]
+    groups, ks = [[each] if isinstance(each, Recommender) else [*each] for each in given], list(ks)
+    if any(len({(repr(each.model), each.exclude_seen) for each in group}) != 1 for group in groups):
+        raise ValueError("a list of seeds needs one or more recommenders, all with the same settings")
+    labels = recommenders if isinstance(recommenders, Mapping) else _labels([group[0] for group in groups])
+    named = dict(zip(labels, groups, strict=True))
+    rankings = {label: [rank(fitted, holdout) for fitted in named[label]] for label in named}
+    excluding = {label: named[label][0].exclude_seen for label in named}
+    values, rows = _ndcgs(rankings, excluding, ks[0]), []
+    best = max(values, key=lambda label: values[label].mean(), default="")
+    for label in named:
+        seeds = [_row(*run, holdout, ks) for run in zip(named[label], rankings[label], strict=True)]
+        chance = None if label == best else paired(values[label], values[best]).p
+        rows.append({"model": label} | averaged(seeds) | {"p_against_best": chance})
+    baselines = [label for label in named if type(named[label][0].model) in BASELINE_KINDS]
     judged = [label for label in named if baselines and label not in baselines]
-    excluding = {label: fitted.exclude_seen for label, fitted in named.items()}
     return Comparison(rows, [_judge(label, baselines, rankings, excluding, ks[0]) for label in judged])
 
 
 def judge(fitted: Recommender, baselines: list[Recommender], holdout: Holdout, k: int) -> Verdict:
-    rankings = {each.model.name: rank(each, holdout) for each in (fitted, *baselines)}
+    rankings = {each.model.name: [rank(each, holdout)] for each in (fitted, *baselines)}
     excluding = dict.fromkeys(rankings, fitted.exclude_seen)
     return _judge(fitted.model.name, [each.model.name for each in baselines], rankings, excluding, k)
 
 
-def _labelled(recommenders: list[Recommender]) -> dict[str, Recommender]:
+def _labels(recommenders: list[Recommender]) -> list[str]:
     facts = [asdict(fitted.model) | {"exclude_seen": fitted.exclude_seen} for fitted in recommenders]
     labels = []
     for fitted, own in zip(recommenders, facts, strict=True):
@@ -141,31 +150,42 @@ def _labelled(recommenders: list[Recommender]) -> dict[str, Recommender]:
         ]
         labels.append(fitted.model.name + f" ({', '.join(differing)})" * bool(differing))
     totals = Counter(labels)
-    numbered = [
+    return [
         f"{label} #{labels[: n + 1].count(label)}" if totals[label] > 1 else label
         for n, label in enumerate(labels)
     ]
-    return dict(zip(numbered, recommenders, strict=True))
+
+
+def _ndcgs(
+    rankings: Rankings, excluding: Mapping[str, bool], k: int
+) -> dict[str, Float[np.ndarray, "seeds users"]]:
+    return {
+        name: np.array([ranking.per_user(k, excluding[name])[f"ndcg@{k}"] for ranking in seeds])
+        for name, seeds in rankings.items()
+    }
 
 
 def _judge(
-    label: str, baselines: list[str], rankings: Mapping[str, Ranking], excluding: Mapping[str, bool], k: int
+    label: str, baselines: list[str], rankings: Rankings, excluding: Mapping[str, bool], k: int
 ) -> Verdict:
-    def verdict(rankings: Mapping[str, Any]) -> Verdict:
-        values = {name: rankings[name].per_user(k, excluding[name])[f"ndcg@{k}"] for name in rankings}
+    def verdict(rankings: Rankings) -> Verdict:
+        values = _ndcgs(rankings, excluding, k)
         best = max(rankings.keys() - {label}, key=lambda name: (values[name].mean(), name))
-        scores, margin = (
-            (float(values[name].mean()) for name in (label, best)),
-            _margin(values[label] - values[best]),
+        ours, theirs = values[label], values[best]
+        margin = paired(ours, theirs).margin
+        return Verdict(
+            label, best, f"ndcg@{k}", float(ours.mean()), float(theirs.mean()), margin, ours.shape[1]
         )
-        return Verdict(label, best, f"ndcg@{k}", next(scores), next(scores), margin, len(values[label]))
 
     rankings, kinds = {name: rankings[name] for name in (label, *baselines)}, {}
     for kind in () if excluding[label] else KINDS:
         # Every model is judged on the same targets, whichever items it knows.
-        repeated = np.any([ranking.repeated() for ranking in rankings.values()], 0)
-        parts = {name: ranking.of_kind(kind, repeated) for name, ranking in rankings.items()}
-        if (own := parts[label]) and len(own.targets) >= FEWEST_USERS:
+        repeated = np.any([ranking.repeated() for seeds in rankings.values() for ranking in seeds], 0)
+        parts = {
+            name: [part for ranking in seeds if (part := ranking.of_kind(kind, repeated))]
+            for name, seeds in rankings.items()
+        }
+        if parts[label] and len(parts[label][0].targets) >= FEWEST_USERS:
             kinds[kind] = verdict(parts)
     return replace(verdict(rankings), kinds=kinds if len(kinds) == len(KINDS) else {})
 
@@ -198,12 +218,9 @@ def _row(fitted: Recommender, ranking: Ranking, holdout: Holdout, ks: list[int])
     return row
 
 
-def _margin(values: Float[np.ndarray, " users"]) -> float:
-    return Z * float(values.std(ddof=1)) / math.sqrt(len(values)) if len(values) > 1 else 1.0
-
-
 def _interval(metric: str, values: Float[np.ndarray, " users"]) -> list[float]:
-    mean, margin = float(values.mean()), _margin(values)
+    mean = float(values.mean())
+    margin = Z * float(values.std(ddof=1)) / math.sqrt(len(values)) if len(values) > 1 else 1.0
     return (
         wilson(mean, len(values))
         if metric.startswith("hit")

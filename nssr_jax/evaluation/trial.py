@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from nssr_jax.data.holdout import Holdout
@@ -10,6 +11,7 @@ from nssr_jax.data.seen import excludes_seen
 from nssr_jax.data.splits import Protocol, held_out_for_test, session_split, temporal_split
 from nssr_jax.evaluation.comparison import Comparison, baselines_for, compare
 from nssr_jax.models.base import Model
+from nssr_jax.models.sequential import LearnedModel
 from nssr_jax.train.final import fit_final
 from nssr_jax.train.loop import fit
 
@@ -26,23 +28,23 @@ def past_and_test(log: Log, hold_out: Protocol | None, split_at: str | None) -> 
 def trial(
     log: Log,
     kinds: Mapping[type[Model], dict[str, Any]],
+    tuned: list[Model],
     hold_out: Protocol | None,
     split_at: str | None,
     ks: list[int],
     exclude_seen: bool | None,
     epochs: int | None,
-    seed: int,
+    seeds: range,
 ) -> tuple[Holdout, Comparison]:
-    """`kinds` has the settings given for each model. Validation holds out as the test does."""
+    """`kinds` has the settings given for each untuned model. Validation holds out as the test does."""
     past, holdout = past_and_test(log, hold_out, split_at)
     exclude_seen = excludes_seen(exclude_seen, past)
     baselines = baselines_for(past)
-    fitted = [fit(baseline, past, exclude_seen=exclude_seen) for baseline in baselines]
-    for kind, settings in kinds.items():
-        if (model := kind.suited_to(past, exclude_seen=exclude_seen, **settings)) not in baselines:
-            logging.getLogger("nssr_jax").info("%s", model)
-            delivery = fit_final(
-                model, past, hold_out=hold_out, epochs=epochs, seed=seed, exclude_seen=exclude_seen
-            )
-            fitted.append(delivery.recommender)
+    fitted = [[fit(baseline, past, exclude_seen=exclude_seen)] for baseline in baselines]
+    suited = [kind.suited_to(past, exclude_seen=exclude_seen, **settings) for kind, settings in kinds.items()]
+    train = partial(fit_final, log=past, hold_out=hold_out, epochs=epochs, exclude_seen=exclude_seen)
+    for model in dict.fromkeys(each for each in (*suited, *tuned) if each not in baselines):
+        logging.getLogger("nssr_jax").info("%s", model)
+        used = seeds if isinstance(model, LearnedModel) else seeds[:1]  # the others draw nothing
+        fitted.append([train(model, seed=seed).recommender for seed in used])
     return holdout, compare(fitted, holdout, ks)

@@ -2,7 +2,6 @@
 
 import csv
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -12,11 +11,10 @@ import numpy as np
 import streamgraph as sg
 from nssr_jax.reading.sql import literal, workspace
 from nssr_jax.serving.recommender import Conditions, Ids, Recommender
+from nssr_jax.tables import not_a_formula
 
 FORMATS = {".parquet": "FORMAT parquet", ".csv": "FORMAT csv, HEADER"}
 COLUMNS = ["user", "rank", "item", "score", "fallback", "name"]
-# What a spreadsheet would run. A plain number, such as -5, is harmless.
-FORMULA = re.compile(r"(?![-+]\d+(\.\d+)?\Z)\s*[-=+@]|[\t\r]")
 
 
 def write_recommendations(
@@ -59,9 +57,7 @@ def write_recommendations(
     texts = {"user": users.ids.tolist(), "item": recommender.item_ids.tolist()}
     texts["name"] = [names.get(item, "") for item in texts["item"]]
     if suffix == ".csv":
-        texts = {
-            role: ["'" + text if FORMULA.match(text) else text for text in texts[role]] for role in texts
-        }
+        texts = {role: [*map(not_a_formula, texts[role])] for role in texts}
     with workspace() as space, sg.replacing(path) as unfinished:
         space.connection.register("lists", lists)
         for role, values in texts.items():

@@ -184,9 +184,9 @@ class Run:
         if self.resume and self.checkpoint is None:
             raise ValueError("resume needs the folder of a checkpoint")
 
-    def tell(self, message: str, report: EpochReport | None = None) -> None:
+    def tell(self, message: str, **extra: object) -> None:
         if self.progress:
-            logger.info("%s", message, extra={"report": report})
+            logger.info("%s", message, extra=extra)
 
     def tell_features(self, blank: Recommender) -> None:
         if (vocabulary := blank.catalogue.vocabulary) is not None:
@@ -286,7 +286,7 @@ class Run:
                 *(reached.best_epoch, reached.best_score, last_epoch()),
             )
             compile_seconds = 0.0
-            self.tell(f"{model.name} {report}", report)
+            self.tell(f"{model.name} {report}", report=report, run=f"{model.name}, seed {self.seed}")
             if self.on_epoch:
                 self.on_epoch(report)
         return best()

@@ -96,7 +96,7 @@ def test_a_few_users_prove_no_win():
     fitted = [
         nj.fit(model, split.train, epochs=10) for model in (nj.Pop(), nj.NSSR(**SMALL, negative_weight=0.1))
     ]
-    few = replace(split.test, targets=split.test.targets.where(np.arange(120) < 5))
+    few = replace(split.test, targets=split.test.targets.where(np.arange(120) < 20))
     (verdict,) = nj.compare(fitted, few).verdicts
     assert verdict.score - verdict.rival_score > verdict.margin and not verdict.beats_rivals
     assert "too few users" in str(verdict) and "5 users" in str(verdict)

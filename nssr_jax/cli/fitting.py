@@ -1,4 +1,4 @@
-"""`nssr evaluate` and `nssr fit`."""
+"""`nssr fit`."""
 
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -7,73 +7,12 @@ from typing import Annotated, Any
 from typer import Option
 
 import nssr_jax as nj
+from nssr_jax.cli.curves import Plot, plotting
 from nssr_jax.cli.input import Input
 from nssr_jax.cli.options import AsJson, ExcludeSeen, Settings, Source, given, grouped
 from nssr_jax.cli.output import say, seen_rule, show
 from nssr_jax.cli.progress import progress_bar
-from nssr_jax.cli.runs import DEFAULT_MODEL, Epochs, HoldOut, Seed, SplitAt, kinds_of
-from nssr_jax.tables import format_table
-
-
-@grouped
-def evaluate(
-    source: Source,
-    reading: Input,
-    settings: Settings,
-    held: HoldOut,
-    models: Annotated[
-        str, Option(help="Separated by commas. The baselines are always there.")
-    ] = DEFAULT_MODEL,
-    split_at: SplitAt = None,
-    k: Annotated[list[int] | None, Option("-k", min=1, help="A cut-off. Repeatable. Default: 10.")] = None,
-    epochs: Epochs = None,
-    seed: Seed = 0,
-    exclude_seen: ExcludeSeen = None,
-    as_json: AsJson = False,
-) -> None:
-    """Compare models with baselines on held-out events."""
-    from nssr_jax.evaluation.trial import trial
-
-    hold_out, ks = held.protocol(split_at), k or [10]
-    kinds = kinds_of([name for name in models.split(",") if name.strip()], given(settings))
-    nj.use_compilation_cache()
-    with progress_bar():
-        log = reading.read(source)
-        holdout, comparison = trial(log, kinds, hold_out, split_at, ks, exclude_seen, epochs, seed)
-
-    first = comparison.rows[0]
-    lines = [
-        f"held out: {holdout}",
-        f"targets: {first['repeat_share']:.1%} are repeats, {first['unknown_share']:.1%} are items never "
-        f"seen before; {seen_rule(first['exclude_seen'])}",
-    ]
-    if holdout.description.endswith("event") and (ties := 1 - log.basket_starts().mean()) > 0.1:
-        lines.append(
-            f"{ties:.0%} of events tie with the one before, so this rewards guessing the order inside a "
-            "basket"
-        )
-    for cutoff in ks:
-        names = ["hit@{}", "hit@{}_ci", "ndcg@{}", "ndcg@{}_ci", "recall@{}", "precision@{}", "coverage@{}"]
-        columns = {"model": ""} | {name.format(cutoff): ".3f" for name in names}
-        lines += ["", format_table(comparison.rows, columns)]
-        if first["repeat_share"] and not first["exclude_seen"]:
-            names = [
-                "new_ndcg@{}",
-                "new_ndcg@{}_ci",
-                "new_coverage@{}",
-                "repeat_ndcg@{}",
-                "repeat_ndcg@{}_ci",
-            ]
-            columns = {"model": ""} | {
-                name.format(cutoff): ".3f" for name in [*names, "new_recall@{}", "repeat_recall@{}"]
-            }
-            lines += [
-                "",
-                f"new items ({first['new_users']:,} users) and repeats ({first['repeat_users']:,}) apart:",
-            ]
-            lines.append(format_table(comparison.rows, columns))
-    rows = [row | {"held_out": holdout.description} for row in comparison.rows]
-    show(as_json, rows, *lines, "", *map(str, comparison.verdicts))
+from nssr_jax.cli.runs import DEFAULT_MODEL, Epochs, HoldOut, Seed, kinds_of
 
 
 @grouped
@@ -101,6 +40,7 @@ def fit(
     ] = None,
     seed: Seed = 0,
     exclude_seen: ExcludeSeen = None,
+    plot: Plot = None,
     as_json: AsJson = False,
 ) -> None:
     """Train a model on all of a log and save it."""
@@ -115,7 +55,7 @@ def fit(
     (kind,) = kinds_of([model or (start.name if start else DEFAULT_MODEL)], given(settings))
     if tuned and type(start) is not kind:
         raise ValueError(f"{tuned} has no settings for {kind.name}: leave out --model")
-    with progress_bar():
+    with plotting(plot), progress_bar():
         if earlier is None:
             log = reading.read(source)
         else:  # a day's export alone would have few events for any user
@@ -141,7 +81,8 @@ def fit(
             raise FloatingPointError(
                 f"{error}; the last good weights are a model in {out / 'last-good'}"
             ) from None
-    fitted, verdict, valid = delivery.save(out, histories=histories), delivery.verdict, delivery.validation
+        fitted = delivery.save(out, histories=histories)
+    verdict, valid = delivery.verdict, delivery.validation
 
     facts = {
         "model": chosen.name,
