@@ -14,7 +14,7 @@ METRICS = ("hit@10", "ndcg@10")
 SESSION_METRICS = ("hit@20", "mrr@20")
 MANY_VALIDATION_EVENTS, VALIDATE_EVERY = 0.05, 4
 BSAREC = "https://github.com/yehjin-shin/BSARec"
-# BENCHMARKS.md says how far each of these can be compared with ours.
+# benchmarks/auto.md says how far each of these can be compared with ours.
 PUBLISHED = {
     "beauty-5core": [("BSARec", 0.1008, 0.0611, BSAREC)],
     "toys-5core+items": [("BSARec", 0.108, 0.066, BSAREC)],

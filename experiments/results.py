@@ -6,6 +6,7 @@ import platform
 import re
 import shutil
 import subprocess
+from collections import defaultdict
 from dataclasses import asdict, dataclass, field
 from importlib import metadata
 from pathlib import Path
@@ -15,7 +16,7 @@ import nssr_jax as nj
 import streamgraph as sg
 
 RESULTS = Path(__file__).parent / "results"
-BENCHMARKS = Path(__file__).parent.parent / "BENCHMARKS.md"
+ROOT = Path(__file__).parent.parent
 
 Row = dict[str, Any]
 
@@ -42,10 +43,10 @@ def device() -> str:
 
 
 def _commit() -> str | None:
-    if not (BENCHMARKS.parent / ".git").exists():
+    if not (ROOT / ".git").exists():
         return None
     command = ["git", "describe", "--always", "--dirty"]
-    return subprocess.run(command, cwd=BENCHMARKS.parent, capture_output=True, text=True).stdout.strip()
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout.strip()
 
 
 @dataclass(frozen=True)
@@ -59,12 +60,14 @@ class Result:
     figure: str | None = None
     machine: dict[str, Any] = field(default_factory=machine)
 
+    @property
+    def where(self) -> str:
+        return "{cores} cores of {cpu}, Python {python}, JAX {jax}".format(**self.machine)
+
     def markdown(self, folder: str = ".") -> str:
         table = nj.format_table(self.rows, self.columns)
-        where = "Measured on {cores} cores of {cpu}, Python {python}, JAX {jax}."
-        footer = [where.format(**self.machine)] if self.machine else []
         figure = [f"![figure]({folder}/{self.figure})"] if self.figure else []
-        return "\n\n".join([self.caption, table, *figure, *self.notes, *footer]) + "\n"
+        return "\n\n".join([self.caption, table, *figure, *self.notes]) + "\n"
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -84,23 +87,40 @@ def recorded(name: str) -> Result | None:
     return Result.read(path) if path.exists() else None
 
 
-def with_recorded_tables(document: str) -> str:
-    """`document`, with each `<!-- name -->` ... `<!-- end -->` block filled from results/name.json."""
+def pages() -> list[Path]:
+    """Those of a checkout; an installed copy has none."""
+    return [*ROOT.glob("BENCHMARKS.md"), *sorted(ROOT.glob("benchmarks/*.md"))]
+
+
+def with_recorded_tables(page: Path) -> str:
+    """Its text, with each `<!-- name -->` ... `<!-- end -->` block filled from results/name.json."""
+    folder, tables = (
+        RESULTS.relative_to(page.parent, walk_up=True).as_posix(),
+        defaultdict[str, list[str]](list),
+    )
 
     def fill(block: re.Match[str]) -> str:
-        result = recorded(block[1])
-        table = result.markdown("experiments/results") if result else "Not run.\n"
-        return f"<!-- {block[1]} -->\n{table}<!-- end -->"
+        if block[1] == "machines":
+            text = "".join(f"- {where}: {', '.join(names)}\n" for where, names in tables.items())
+        elif result := recorded(block[1]):
+            text = result.markdown(folder)
+            if result.machine:
+                commit = result.machine["commit"]
+                tables[result.where].append(f"`{block[1]}`" + f" ({commit})" * bool(commit))
+        else:
+            text = "Not run.\n"
+        return f"<!-- {block[1]} -->\n{text}<!-- end -->"
 
-    return re.sub(r"<!-- ([\w-]+) -->\n.*?<!-- end -->", fill, document, flags=re.DOTALL)
+    return re.sub(r"<!-- ([\w-]+) -->\n.*?<!-- end -->", fill, page.read_text("utf-8"), flags=re.DOTALL)
 
 
 def is_shown(name: str) -> bool:
-    return BENCHMARKS.exists() and f"<!-- {name} -->" in BENCHMARKS.read_text("utf-8")
+    return any(f"<!-- {name} -->" in page.read_text("utf-8") for page in pages())
 
 
 def record(name: str, result: Result, out: Path) -> None:
     if result.figure:
         shutil.copy(out / result.figure, RESULTS)
     result.write(RESULTS / f"{name}.json")
-    BENCHMARKS.write_text(with_recorded_tables(BENCHMARKS.read_text("utf-8")), "utf-8")
+    for page in pages():
+        page.write_text(with_recorded_tables(page), "utf-8")

@@ -52,6 +52,20 @@ def test_examples_run(page, tmp_path, monkeypatch):
                 subprocess.run(command, shell=True, check=True)
 
 
+def test_links_lead_to_a_page_and_a_heading():
+    broken = []
+    for page in [*DOCS.parent.glob("*.md"), *DOCS.glob("*.md"), *DOCS.parent.glob("benchmarks/*.md")]:
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            target = page.parent / path if path else page
+            headings = (
+                re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8")) if anchor and target.exists() else []
+            )
+            anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+            if not target.exists() or (anchor and anchor not in anchors):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert broken == []
+
+
 def test_every_public_name_is_in_the_api_page():
     page = (DOCS / "api.md").read_text("utf-8")
     named = [getattr(package, name) for package in (nj, sg) for name in package.__all__]

@@ -1,4 +1,4 @@
-"""The paper's figures, by dataset, with the misprints that BENCHMARKS.md lists put right."""
+"""The paper's figures, by dataset, with the misprints that benchmarks/nssr-paper.md lists put right."""
 
 MODELS = ("pop", "bpr-mf", "fpmc", "gru4rec", "caser", "sasrec", "nssr")
 METRICS = ("hit@50", "hit@100", "ndcg@50", "ndcg@100")

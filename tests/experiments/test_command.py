@@ -17,7 +17,7 @@ STREAMS = ["ml-1m", "beauty-5core", "online-retail"]
 @pytest.mark.parametrize(
     ("app", "target", "usual"),
     [
-        (reproduce, "records", [*STREAMS, "tokyo-stand-in"]),
+        (reproduce, "best", [*STREAMS, "tokyo-stand-in"]),
         (reproduce, "stream-records", STREAMS),
         (reproduce, "live-records", STREAMS),
         (bench, "live", STREAMS),

@@ -1,3 +1,4 @@
+import csv
 import json
 import re
 
@@ -41,6 +42,27 @@ def test_runs_are_cached_by_data_and_results_version(reproduce, tmp_path, monkey
     assert trains()
 
 
+def test_a_users_model_joins_a_table_as_csv(reproduce, tmp_path):
+    log, plugin = tmp_path / "log.dat", tmp_path / "mine.py"
+    log.write_text(RATINGS)
+    plugin.write_text("import nssr_jax as nj\nclass Plugged(nj.Pop): ...")
+    words = [
+        "--dataset",
+        str(log),
+        "--plugin",
+        str(plugin),
+        "--models",
+        "plugged,ease,pop",
+        "--format",
+        "csv",
+    ]
+    rows = list(csv.DictReader(reproduce("table3", *words).stdout.splitlines()))
+    assert [row["model"] for row in rows] == ["pop", "ease", "Plugged"] * 2
+    assert rows[0]["ndcg@100"] == rows[2]["ndcg@100"] == "1.0"
+    assert "varies history, which pop does not have" in reproduce("table9", *words).stderr
+    del nj.MODELS["Plugged"]
+
+
 @pytest.mark.parametrize(
     "words",
     [
@@ -59,9 +81,9 @@ def test_a_mistake_is_one_line(reproduce, words):
 
 
 def test_benchmarks_match_the_recorded_results():
-    document = results.BENCHMARKS.read_text("utf-8")
-    assert results.with_recorded_tables(document) == document
-    assert all(f"<!-- {path.stem} -->" in document for path in results.RESULTS.glob("*.json"))
+    for page in results.pages():
+        assert results.with_recorded_tables(page) == page.read_text("utf-8"), page.name
+    assert [path.stem for path in results.RESULTS.glob("*.json") if not results.is_shown(path.stem)] == []
 
 
 def test_the_verdicts_follow_from_the_recorded_results():
@@ -121,7 +143,7 @@ def test_all_targets_run_on_a_log_of_ones_own_and_share_runs(reproduce, tmp_path
     targets = {
         name: target
         for name, target in TARGETS.items()
-        if not name.startswith(("stream", "records", "next", "last"))
+        if not name.startswith(("stream", "records", "next", "last", "best", "cold", "event"))
     }
     words = ["all", "--dataset", str(log), "--out", str(tmp_path), "--fresh", "--json"]
     rows = json.loads(CliRunner().invoke(application(targets), words, catch_exceptions=False).stdout)
