@@ -6,6 +6,7 @@ from experiments import (
     cold_items,
     event_types,
     graph_paper,
+    leaderboard,
     live_records,
     next_period,
     records,
@@ -14,7 +15,7 @@ from experiments import (
     ties,
 )
 from experiments.command import Target, application
-from experiments.nssr_paper import curves, tables, tuning
+from experiments.nssr_paper import curves, equal_search, tables, tuning
 
 BOTH = "ml-1m,beauty"
 
@@ -34,6 +35,7 @@ TARGETS = {
     "figure5": Target(curves.figure5, 1),
     "timing": Target(tables.timing, 1),
     "tuning": Target(tuning.tuning, 15),
+    "equal-search": Target(equal_search.equal_search, 60),
     "pop-variants": Target(tables.pop_variants, 1, "beauty"),
     "stream-table2": Target(graph_paper.table2, 1),
     "stream-table3": Target(graph_paper.table3, 1),
@@ -41,6 +43,7 @@ TARGETS = {
     "stream-figure3": Target(graph_paper.figure3, 1),
     "stream-tuning": Target(graph_paper.tuning, 5),
     "stream-variants": Target(graph_paper.variants, 1),
+    "leaderboard": Target(leaderboard.leaderboard, 120, leaderboard.LOGS),
     "next-period": Target(next_period.next_period, 15, next_period.LOGS),
     "last-baskets": Target(next_period.last_baskets, 5, next_period.BASKET_LOGS),
     "records": Target(records.records, 20, records.LOGS),

@@ -56,14 +56,17 @@ def key(dataset: Dataset, model: "nj.Model", **more: Any) -> dict[str, Any]:
     } | more
 
 
+def stopping_holdout(valid: "nj.Holdout") -> "nj.Holdout":
+    every = -(-valid.targets.n_users // STOPPING_USERS)
+    return nj.Holdout(valid.history, valid.targets.where(valid.targets.histories.owners() % every == 0))
+
+
 def run(request: Request, dataset: Dataset, model: "nj.Model", seed: int, scored_on: str) -> Run:
     """Train with early stopping, then score the split's "valid" or "test" part once."""
 
     def train() -> dict[str, Any]:
         split, reports = nj.leave_one_out(dataset.log), list[nj.EpochReport]()
-        every = -(-dataset.log.n_users // STOPPING_USERS)
-        targets = split.valid.targets
-        valid = nj.Holdout(split.valid.history, targets.where(targets.histories.owners() % every == 0))
+        valid = stopping_holdout(split.valid)
         fitted = nj.fit(
             model, split.train, valid=valid, seed=seed, on_epoch=reports.append, **dataset.schedule
         )

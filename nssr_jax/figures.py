@@ -1,8 +1,14 @@
 """Line charts."""
 
+__lazy_modules__ = ["matplotlib", "matplotlib.figure"]
+
 import os
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 from pathlib import Path
+
+from matplotlib import colormaps
+from matplotlib.figure import Figure
 
 Lines = Mapping[str, tuple[Sequence[float], Sequence[float]]]
 
@@ -25,15 +31,18 @@ def draw_lines(
         logarithmic: Whether both axes are.
         ticks: The only places to mark on the x axis, which is then logarithmic.
     """
-    from matplotlib.figure import Figure  # slow to import
 
     figure = Figure(figsize=(9, 4.5), layout="constrained")
     figure.suptitle(title, parse_math=False)
     all_axes = figure.subplots(1, len(panels), squeeze=False)[0]
+    labels = dict.fromkeys(label for lines in panels.values() for label in lines)
+    palette = colormaps["tab20"]([*range(0, 20, 2), *range(1, 20, 2)])  # the ten strong colours first
+    colours, drawn = dict(zip(labels, cycle(palette))), {}
     for (y, lines), axes in zip(panels.items(), all_axes, strict=True):
         for label, (xs, ys) in lines.items():
             style = "*" if len(xs) == 1 else "o-" if len(xs) < 40 else "-"
-            axes.plot(xs, ys, style, label=label, linewidth=1.2, markersize=12 if len(xs) == 1 else 4)
+            size, colour = 12 if len(xs) == 1 else 4, colours[label]
+            (drawn[label],) = axes.plot(xs, ys, style, color=colour, linewidth=1.2, markersize=size)
         scale = "log" if logarithmic else "linear"
         axes.set(xlabel=x, ylabel=y, xscale=scale, yscale=scale)
         if ticks:
@@ -41,6 +50,6 @@ def draw_lines(
             axes.minorticks_off()
             axes.set_xticks(ticks, map(str, ticks))
         axes.grid(alpha=0.3)
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside right center")
+    figure.legend([*drawn.values()], [*drawn], loc="outside right center")
     figure.savefig(path, dpi=110)
     return Path(path).name

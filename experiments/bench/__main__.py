@@ -9,6 +9,7 @@ app = application(
         "epoch": Target(epoch.epoch, 3),
         "torch": Target(epoch.torch, 3),
         "baselines": Target(epoch.baselines, 3),
+        "later-models": Target(epoch.later_models, 10),
         "sizes": Target(epoch.sizes, 12, ",".join(epoch.UNTUNED)),
         "start-up": Target(scale.start_up, 1),
         "loss": Target(scale.loss, 1),

@@ -26,6 +26,11 @@ RECTOOLS = "rectools-sasrec"
 RECTOOLS_MODELS = {
     f"rectools-{name}": {"name": name, "loaders": 0} for name in ("sasrec", "esasrec", "hstu", "bert4rec")
 } | {"rectools-sasrec-4-loaders": {"name": "sasrec", "loaders": 4}}
+LATER: dict[str, tuple[str, Report]] = {
+    "best": ("rectools-esasrec", {"negatives": 256}),
+    "hstu": ("rectools-hstu", {"loss": "softmax"}),
+    "bert4rec": ("rectools-bert4rec", {"mask_share": 0.15}),
+}
 TORCH = {
     f"torch-{name}{'-compiled' * compiled}": {"name": name, "packed": name != "gru4rec", "compiled": compiled}
     for name in (*ATTENTION, *BASELINES)
@@ -200,6 +205,18 @@ def baselines(request: Request) -> Result:
     note = "Default settings; equal positions and steps. Median of 3 epochs, in turn "
     note += f"after one of warm-up, {versions}."
     return Result(result.dataset.describe(), BESIDE_TORCH | {"positions": ","}, rows, [note])
+
+
+def later_models(request: Request) -> Result:
+    """`best`, HSTU and BERT4Rec beside their like in RecTools."""
+    rows, notes = list[Row](), []
+    for name in request.choose(list(LATER)):
+        peer, settings = LATER[name]
+        result = race(request.dataset, settings | {"history": "last"}, [name, peer], rounds=3)
+        rows += map(result.row, result.epochs)
+        notes.append(f"`{name}`: {result.method()}")
+    columns = {"model": "", "s/epoch": ".3g", "spread": ".3g", "times_rectools": ".1f", "peak_GiB": ".2f"}
+    return Result(result.dataset.describe(), columns, rows, notes)
 
 
 def sizes(request: Request) -> Result:

@@ -31,16 +31,16 @@ MODELS: dict[str, tuple[Any, dict[str, Any]]] = {
 
 class Stopwatch(Callback):
     def on_train_epoch_start(self, *_: Any) -> None:
-        self.targets, self.started = list[torch.Tensor](), time.perf_counter()
+        self.counts, self.started = list[torch.Tensor](), time.perf_counter()
 
     def on_train_batch_end(self, trainer: Any, module: Any, outputs: Any, batch: Any, index: int) -> None:
-        self.targets.append(batch["y"].count_nonzero())  # reading it here would stall a GPU
+        self.counts.append(batch["x"].count_nonzero())  # reading it here would stall a GPU
 
     def on_train_epoch_end(self, trainer: Any, module: Any) -> None:
-        positions = int(sum(self.targets))
+        positions = int(sum(self.counts))
         hand_over(
             seconds=time.perf_counter() - self.started,
-            steps=len(self.targets),
+            steps=len(self.counts),
             positions=positions,
             device=module.device.type,
             versions=f"RecTools {version('rectools')}, PyTorch {version('torch')}",

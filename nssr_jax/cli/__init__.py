@@ -1,5 +1,7 @@
 """The `nssr` command. It parses, calls the library and prints; heavy imports wait until they are needed."""
 
+import atexit
+import gc
 import sys
 from typing import Annotated
 
@@ -42,15 +44,13 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> int:
+    if arguments is None:  # the process is ours
+        arguments = sys.argv[1:]
+        # Looking for garbage among imported modules, as they load and at exit, is a fifth of a short command.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     try:
-        return (
-            app(
-                (sys.argv[1:] if arguments is None else arguments) or ["--help"],
-                prog_name="nssr",
-                standalone_mode=False,
-            )
-            or 0
-        )
+        return app(arguments or ["--help"], prog_name="nssr", standalone_mode=False) or 0
     except typer.TyperException as error:
         say(f"error: {error.format_message()}")
         return 2

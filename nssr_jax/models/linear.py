@@ -1,5 +1,7 @@
 """Item-item models: a history's score for an item is a weighted sum of its items' links to it."""
 
+__lazy_modules__ = ["scipy.linalg"]  # only fitting needs it
+
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise

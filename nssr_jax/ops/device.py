@@ -12,6 +12,8 @@ from platformdirs import user_cache_path
 
 from nssr_jax.checks import require_choice
 
+CACHE_BYTES = 2**28
+
 _plain = ContextVar("plain", default=False)
 
 
@@ -75,10 +77,12 @@ def use_compilation_cache(folder: str | os.PathLike[str] | None = None) -> None:
     """Keep compiled programs on disk for later processes. This changes JAX's settings for the whole process.
 
     Args:
-        folder: By default the one that JAX was already given, or else one in the user's cache.
+        folder: By default the one that JAX was already given, or else one in the user's cache, which
+            keeps the 256 MiB that were used last.
     """
-    folder = (
-        folder or jax.config.values["jax_compilation_cache_dir"] or user_cache_path("nssr-jax") / "compiled"
-    )
+    if not (folder := folder or jax.config.values["jax_compilation_cache_dir"]):
+        folder = user_cache_path("nssr-jax") / "compiled"
+        if jax.config.values["jax_compilation_cache_max_size"] < 0:
+            jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
     jax.config.update("jax_compilation_cache_dir", os.fspath(folder))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

@@ -8,10 +8,11 @@ from typer.testing import CliRunner
 import nssr_jax as nj
 from experiments import claims, datasets, results, runs
 from experiments.command import Request, application
-from experiments.nssr_paper import curves, tuning
+from experiments.nssr_paper import curves, equal_search, tuning
 from experiments.nssr_paper.published import ACCURACY
 from experiments.reproduce import TARGETS
 from tests.experiments.helpers import RATINGS
+from tests.helpers import ring_csv
 
 
 def test_the_demo_table_is_labelled_and_models_beat_pop(reproduce, tmp_path):
@@ -143,7 +144,9 @@ def test_all_targets_run_on_a_log_of_ones_own_and_share_runs(reproduce, tmp_path
     targets = {
         name: target
         for name, target in TARGETS.items()
-        if not name.startswith(("stream", "records", "next", "last", "best", "cold", "event"))
+        if not name.startswith(
+            ("stream", "records", "next", "last", "best", "cold", "event", "lead", "equal")
+        )
     }
     words = ["all", "--dataset", str(log), "--out", str(tmp_path), "--fresh", "--json"]
     rows = json.loads(CliRunner().invoke(application(targets), words, catch_exceptions=False).stdout)
@@ -156,6 +159,19 @@ def test_all_targets_run_on_a_log_of_ones_own_and_share_runs(reproduce, tmp_path
     final = [call for call in asked if call[1] == 200]
     assert len(final) == len(set(final)) == 7
     assert all(row["later_positions"] == 0 for row in rows if row["target"] == "figure5")
+
+
+def test_the_leaderboard_and_the_equal_search_rank_a_model_that_learns_first(
+    reproduce, tmp_path, monkeypatch
+):
+    (log := tmp_path / "ring.csv").write_text(ring_csv())
+    monkeypatch.setattr(equal_search, "TRIALS", 2)
+    words = ["--dataset", str(log), "--json", "--models"]
+    fpmc, pop = json.loads(reproduce("leaderboard", *words, "pop,fpmc").stdout)
+    assert fpmc["ndcg@10"] > 0.9 > pop["ndcg@10"] and fpmc["s/epoch"] > 0 and "s/epoch" not in pop
+    assert (tmp_path / "out" / "leaderboard-ring.csv.png").exists()
+    pop, knn = json.loads(reproduce("equal-search", *words, "recent-pop,item-knn").stdout)
+    assert knn["p_against_best"] is None and pop["p_against_best"] < 0.01 and "trend" in knn["winner"]
 
 
 def test_the_listing_gives_times(reproduce):
