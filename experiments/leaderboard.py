@@ -6,8 +6,8 @@ from experiments.command import Request
 from experiments.results import Result, Row
 
 LOGS = "ml-1m,beauty-5core"
-MODELS = ("pop", "transitions", "item-knn", "ease", "bpr-mf", "fpmc", "gru4rec", "caser", "sasrec", "nssr")
-MODELS += ("bert4rec", "hstu", "bsarec", "best", "auto")
+MODELS = ["pop", "transitions", "item-knn", "ease", "bpr-mf", "fpmc", "gru4rec", "caser", "sasrec", "nssr"]
+MODELS += ["bert4rec", "hstu", "bsarec", "best", "auto"]
 
 
 def leaderboard(request: Request) -> Result:

@@ -11,7 +11,7 @@ import re
 import secrets
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from filelock import FileLock
 import streamgraph as sg
 
 VERSION = 2
-OURS = re.compile(r"\.?nssr-[a-z]+(-[0-9a-f]{16}(\.npz|\.orbax.*)?|\.json(\..*unfinished)?|\.lock)")
+OURS = re.compile(r"\.?nssr-[a-z]+(-[0-9a-f]{16}(\.npz|\.orbax.*|[.\d]+npy)?|\.json(\..*unfinished)?|\.lock)")
 
 Arrays = dict[str, np.ndarray]
 
@@ -41,14 +41,17 @@ def manifest_path(folder: Path, kind: str) -> Path:
     return folder / f"nssr-{kind}.json"
 
 
-def write(folder: Path, kind: str, facts: dict[str, Any], arrays: dict[str, Any]) -> None:
+def write(
+    folder: Path, kind: str, facts: dict[str, Any], arrays: dict[str, Any], shards: Sequence[str] = ()
+) -> None:
+    """`shards` are new files in the folder that belong with these arrays."""
     require_ours(folder)
     arrays = {name: np.asarray(array) for name, array in arrays.items()}
     if objects := [name for name, array in arrays.items() if array.dtype.hasobject]:
         raise TypeError(f"{objects[0]} cannot be saved: it is not an array of numbers")
     place = f"nssr-{kind}-{secrets.token_hex(8)}.npz"
-    facts = json.loads(json.dumps(facts, default=np.generic.item))
-    manifest: dict[str, Any] = {"version": VERSION, "files": [place], "facts": facts}
+    facts, files = json.loads(json.dumps(facts, default=np.generic.item)), [place, *shards]
+    manifest: dict[str, Any] = {"version": VERSION, "files": files, "facts": facts}
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / "nssr-write.lock"):
         try:
@@ -61,9 +64,9 @@ def write(folder: Path, kind: str, facts: dict[str, Any], arrays: dict[str, Any]
             with sg.replacing(manifest_path(folder, kind)) as unfinished:
                 unfinished.write_text(json.dumps(manifest))
         except (OSError, ValueError) as error:
-            _remove_arrays(folder, place.__eq__)
+            _remove_arrays(folder, files.__contains__)
             raise OSError(f"could not save to {folder}; what it held is intact: {error}") from None
-        _remove_arrays(folder, lambda name: name.startswith(f"nssr-{kind}-") and name != place)
+        _remove_arrays(folder, lambda name: name.startswith(f"nssr-{kind}-") and name not in files)
 
 
 def read(folder: Path, kind: str) -> tuple[dict[str, Any], Arrays]:

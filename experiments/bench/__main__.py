@@ -14,6 +14,7 @@ app = application(
         "start-up": Target(scale.start_up, 1),
         "loss": Target(scale.loss, 1),
         "catalogue": Target(scale.catalogue, 3),
+        "ten-million": Target(scale.ten_million, 3),
         "gpu-epoch": Target(gpu.epoch, 5),
         "gpu-large": Target(gpu.large, 60),
         "gpu-accuracy": Target(gpu.accuracy, 5),

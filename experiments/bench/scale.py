@@ -69,6 +69,16 @@ def catalogue(request: Request) -> Result:
     )
 
 
+def ten_million(request: Request) -> Result:
+    """The memory of an epoch with ten million items."""
+    job = {"users": 100_000, "items": 1_000_000, "settings": LARGE, "ranked_users": 20, "idle": 9_300_000}
+    with worker(sys.executable, "experiments.peers.ours.catalogue", job) as reports:
+        row = next(reports)
+    columns = {"items": ",", "events": ",", "steps": "", "peak_gib": ".1f"}
+    note = f"One epoch of NSSR at dim {DIM}, and a ranking. Memory is the whole process's."
+    return Result("A generated log (synthetic), in which most items have no event.", columns, [row], [note])
+
+
 def loss(request: Request) -> Result:
     """Time and memory of four losses, from a thousand to a million items."""
     import jax

@@ -3,11 +3,12 @@
 import os
 import tempfile
 import time
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 
 import nssr_jax as nj
 from experiments import datasets, results
@@ -59,9 +60,10 @@ def start_up(dataset: str, cache: str) -> None:
     )
 
 
-def catalogue(users: int, items: int, settings: dict[str, Any], ranked_users: int) -> None:
-    """One epoch on a generated log, then some users ranked."""
+def catalogue(users: int, items: int, settings: dict[str, Any], ranked_users: int, idle: int = 0) -> None:
+    """One epoch on a generated log, then some users ranked. `idle` more items have no events."""
     log = nj.demo_log(users, items, mean_length=21)
+    log = replace(log, item_ids=np.append(log.item_ids, np.array([f"x{n:08}" for n in range(idle)], object)))
     split, reports = nj.leave_one_out(log), list[nj.EpochReport]()
     fitted = nj.fit(nj.NSSR(**settings), split.train, epochs=1, on_epoch=reports.append)
     targets = split.test.targets

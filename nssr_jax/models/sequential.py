@@ -16,7 +16,7 @@ from nssr_jax.models.base import Model, NewItems, Scorer, Space, Weights
 from nssr_jax.models.objectives import LOSSES, Objective, OwnNegatives
 from nssr_jax.nn import ENCODERS, repeats
 from nssr_jax.nn.network import Network
-from nssr_jax.nn.towers import IdTower
+from nssr_jax.nn.towers import EMBEDDING_SCALE, IdTower
 from nssr_jax.ops import sharding
 from nssr_jax.ops.microbatches import last_outputs
 from nssr_jax.ops.modules import Blueprint
@@ -131,8 +131,17 @@ class LearnedModel(Model, abstract=True):
     def initial_weights(
         self, n_items: int, n_users: int, seed: int, features: int = 0, typed: bool = False
     ) -> Weights:
-        sizes = n_items, n_users * self.personal, features, typed
-        return self.network.initial_weights(*sizes, np.uint32(seed % 2**32))
+        """A large item table comes as `Blocks`, of which each process draws its own."""
+        rows, dim = sharding.BLOCK_ROWS, self.network.query_dim
+
+        def block(number: int) -> np.ndarray:
+            return EMBEDDING_SCALE * np.random.default_rng([seed, number]).standard_normal(
+                (rows, dim), np.float32
+            )
+
+        large = {"items": sharding.Blocks((n_items, dim), rows, block)} if n_items > rows else {}
+        sizes = 0 if large else n_items, n_items * self.own_inputs, n_users * self.personal, features, typed
+        return self.network.initial_weights(*sizes, np.uint32(seed % 2**32)) | large
 
     def with_items(self, weights: Weights, new: NewItems) -> Weights:
         """The new items' rows are guessed from their nearest."""

@@ -45,16 +45,16 @@ class Network:
     def query_dim(self) -> int:
         return self.tower.dim
 
-    @partial(jax.jit, static_argnums=(0, 1, 2, 3, 4))
+    @partial(jax.jit, static_argnums=(0, 1, 2, 3, 4, 5))
     def initial_weights(
-        self, n_items: int, n_users: int, features: int, typed: bool, seed: UInt32[Array, ""]
+        self, n_items: int, n_inputs: int, n_users: int, features: int, typed: bool, seed: UInt32[Array, ""]
     ) -> Weights:
         rngs = nnx.Rngs(jax.random.key(seed, impl="unsafe_rbg"))  # compiles far faster than the default
         weights: Weights = {"encoder": self.encoder.parameters(rngs), "tower": self.tower.parameters(rngs)}
         if terms := self.repeat_terms:
             weights["repeats"] = {"kernel": jnp.zeros((terms, self.query_dim)), "bias": jnp.zeros(terms)}
         dim = self.encoder.dim
-        shapes = (n_items, self.query_dim), (n_items * self.own_inputs, dim), (n_users, dim)
+        shapes = (n_items, self.query_dim), (n_inputs, dim), (n_users, dim)
         tables = dict(zip(TABLES, shapes, strict=True))
         weights |= {name: EMBEDDING_INIT(rngs.params(), size) for name, size in tables.items() if size[0]}
         if features:

@@ -4,7 +4,8 @@ import jax
 from flax import nnx
 from jaxtyping import Array, Float, Int
 
-EMBEDDING_INIT = nnx.initializers.normal(0.02)
+EMBEDDING_SCALE = 0.02
+EMBEDDING_INIT = nnx.initializers.normal(EMBEDDING_SCALE)
 
 
 class IdTower(nnx.Module):

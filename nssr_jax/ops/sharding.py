@@ -4,7 +4,9 @@ Rows of a batch are spread over all axes. An axis called "items" also splits the
 state, so the Gram matrix costs one dim x dim sum across it.
 """
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -14,6 +16,34 @@ from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from jax.tree_util import DictKey
 
 ITEMS = "items"  # the mesh axis, and the table's key among the weights
+BLOCK_ROWS = 2**20  # a table of more is large: it is made in blocks, and not copied for an epoch
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """A table that is made a numbered block of rows at a time, so that no process need hold all of it."""
+
+    shape: tuple[int, int]
+    block_rows: int
+    block: Callable[[int], np.ndarray]
+
+    @classmethod
+    def of(cls, table: np.ndarray) -> "Blocks":
+        return cls(table.shape, len(table), lambda _: table)
+
+    def rows(self, first: int, end: int) -> np.ndarray:
+        """Zeros past the table's end."""
+        rows, filled = np.zeros((end - first, self.shape[1]), np.float32), min(end, self.shape[0])
+        for start in range(first - first % self.block_rows, filled, self.block_rows):
+            low, high = max(start, first), min(start + self.block_rows, filled)
+            if low < high:
+                rows[low - first : high - first] = self.block(start // self.block_rows)[
+                    low - start : high - start
+                ]
+        return rows
+
+    def __array__(self, *_: Any, **__: Any) -> np.ndarray:
+        return self.rows(0, self.shape[0])
 
 
 def using(mesh: Mesh | None) -> AbstractContextManager[Any]:
@@ -57,23 +87,40 @@ def like_weights(tree: Any) -> Any:
 
 
 def spread(tree: Any) -> Any:
-    """Copy weights, or a state made of them, onto the mesh or the one device.
+    """Put weights, or a state made of them, on the mesh or the one device, unless they are there.
 
     Spare rows of zeros, which nothing reads, make the item table divide evenly.
     """
     if not is_active():
-        return jax.device_put(tree)
+        return jax.device_put(jax.tree.map(lambda x: np.asarray(x) if isinstance(x, Blocks) else x, tree))
     mesh = jax.sharding.get_mesh()
 
     def place(path: tuple, array: Any) -> jax.Array:
-        array = np.asarray(array)
-        if _is_table(path):
-            array = np.pad(array, ((0, -len(array) % mesh.shape.get(ITEMS, 1)), (0, 0)))
-        return jax.make_array_from_callback(
-            array.shape, NamedSharding(mesh, _spec(path)), lambda part: array[part].copy()
-        )
+        if isinstance(array, jax.Array) and getattr(array.sharding, "mesh", None) == mesh:
+            return array
+        layout = NamedSharding(mesh, _spec(path))
+        if not _is_table(path):
+            array = np.asarray(array)
+            return jax.make_array_from_callback(array.shape, layout, lambda part: array[part].copy())
+        table = array if isinstance(array, Blocks) else Blocks.of(np.asarray(array))
+        rows = table.shape[0] + -table.shape[0] % mesh.shape.get(ITEMS, 1)
+
+        def shard(part: Any) -> np.ndarray:
+            return table.rows(*part[0].indices(rows)[:2])
+
+        return jax.make_array_from_callback((rows, table.shape[1]), layout, shard)
 
     return jax.tree.map_with_path(place, tree)
+
+
+def is_split(array: Any) -> bool:
+    return isinstance(array, jax.Array) and not array.is_fully_replicated
+
+
+def agreed(number: int) -> int:
+    """The first process's unsigned 64-bit number."""
+    halves = multihost_utils.broadcast_one_to_all(np.array([number], np.uint64).view(np.uint32))
+    return int(np.asarray(halves).view(np.uint64)[0])
 
 
 def gather(tree: Any, n_items: int) -> Any:

@@ -1,6 +1,8 @@
 """How far a training run has come, and that on disk."""
 
+import secrets
 import time
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,7 +10,9 @@ import jax
 
 from nssr_jax import storage
 from nssr_jax.models.base import Weights
-from nssr_jax.train.trainer import State
+from nssr_jax.ops import sharding
+from nssr_jax.train import shards
+from nssr_jax.train.trainer import State, Trainer
 
 TRAINING_A_SAVE = 20  # train this many times as long as a save takes before the next
 
@@ -40,8 +44,8 @@ class Checkpoints:
         self._folder, self._kind, self._run, self._defaults = folder, kind, run, defaults
         self._due, self._saved_epoch = 0.0, 0
 
-    def restore(self, fresh: Progress) -> Progress:
-        """The saved progress, or `fresh` if there is none."""
+    def restore(self, fresh: Progress, trainer: Trainer) -> Progress:
+        """The saved progress, from any mesh onto the trainer's; or `fresh` if there is none."""
         if not storage.manifest_path(self._folder, self._kind).exists():
             return fresh
         facts, arrays = storage.read(self._folder, self._kind)
@@ -54,22 +58,27 @@ class Checkpoints:
                 "or start again without resuming"
             )
         names, layout = _flatten(fresh)
-        state, best_weights = jax.device_put(layout.unflatten([arrays[name] for name in names]))
+        found: dict[str, Any] = arrays | {
+            name: shards.read(self._folder, files, trainer.step.n_items)
+            for name, files in facts.get("shards", {}).items()
+        }
+        state, best_weights = trainer.placed(layout.unflatten([found[name] for name in names]))
         self._saved_epoch = facts["epoch"]
         return Progress(state, facts["epoch"], best_weights, facts["best_epoch"], facts["best_score"])
 
     def save(self, progress: Progress, only_if_due: bool = False) -> None:
-        started = time.monotonic()
-        if (
-            jax.process_index()
-            or progress.epoch == self._saved_epoch
-            or (only_if_due and started < self._due)
-        ):
+        started, arrays = time.monotonic(), _flatten(progress)[0]
+        split = {name: arrays.pop(name) for name in list(arrays) if sharding.is_split(arrays[name])}
+        waits = progress.epoch == self._saved_epoch or (only_if_due and started < self._due)
+        token = 0 if waits or jax.process_index() else secrets.randbits(64)
+        if not (token := sharding.agreed(token) if split else token):
             return
-        facts = {"run": self._run} | {
+        files = shards.write(self._folder, f"nssr-{self._kind}-{token:016x}", split) if split else {}
+        facts = {"run": self._run, "shards": files} | {
             name: getattr(progress, name) for name in ("epoch", "best_epoch", "best_score")
         }
-        storage.write(self._folder, self._kind, facts, _flatten(progress)[0])
+        if not jax.process_index():
+            storage.write(self._folder, self._kind, facts, arrays, [*chain.from_iterable(files.values())])
         self._due = time.monotonic() + TRAINING_A_SAVE * (time.monotonic() - started)
         self._saved_epoch = progress.epoch
 

@@ -247,10 +247,13 @@ class Run:
         fixed = {} if features is None else {"features": features}
         steps, positions = trainer.batches.steps, trainer.batches.positions
         patience = self.patience or max(PATIENCE_EPOCHS, math.ceil(patience_steps / steps))
-        weights = warm.starting_weights(model, log, self.seed, earlier, features)
+        checkpoints = self._checkpoints(blank, log, valid, earlier, patience)
+        weights = trainer.placed(warm.starting_weights(model, log, self.seed, earlier, features))
+        compile_seconds = trainer.compile(weights)
         reached = Progress(trainer.initial_state(weights), 0, weights, 0, None)
-        if checkpoints := self._checkpoints(blank, log, valid, earlier, patience):
-            reached = checkpoints.restore(reached) if self.resume else reached
+        del weights  # a large table should go once an epoch has replaced it
+        if checkpoints and self.resume:
+            reached = checkpoints.restore(reached, trainer)
         if reached.epoch > self.epochs:
             raise ValueError(
                 f"the checkpoint in {self.checkpoint} is at epoch {reached.epoch}, past the {self.epochs} "
@@ -258,13 +261,14 @@ class Run:
             )
 
         def best() -> Recommender:
-            return replace(blank, weights=reached.best_weights | fixed, epochs=reached.best_epoch)
+            return replace(
+                blank, weights=trainer.whole(reached.best_weights) | fixed, epochs=reached.best_epoch
+            )
 
         def last_epoch() -> int:
             out_of_patience = -(-(reached.best_epoch + patience) // self.validate_every) * self.validate_every
             return self.epochs if reached.best_score is None else min(self.epochs, out_of_patience)
 
-        compile_seconds = trainer.compile(reached.state)
         while reached.epoch < last_epoch():
             epoch, started, metrics = reached.epoch + 1, time.perf_counter(), {}
             try:
@@ -273,8 +277,9 @@ class Run:
                 if valid is not None and (epoch % self.validate_every == 0 or epoch == self.epochs):
                     current = replace(blank, weights=state.average | fixed)
                     metrics = evaluate(current, valid, (10, VALIDATION_CUTOFF), mesh=self.mesh)
+                    del current
             except FloatingPointError:
-                if checkpoints:
+                if checkpoints and trainer.keeps_state:
                     checkpoints.save(reached)
                 raise Diverged(epoch, best()) from None
             validation_seconds = time.perf_counter() - started - seconds

@@ -17,7 +17,7 @@ from nssr_jax.models.objectives import Popularity
 from nssr_jax.models.sequential import LearnedModel
 from nssr_jax.ops import device, sharding, threads
 from nssr_jax.train.batches import Batches, Epoch
-from nssr_jax.train.step import Data, Features, Point, Step
+from nssr_jax.train.step import Data, Point, Step
 from nssr_jax.train.unseen import Unseen
 
 # The weights delivered are a running average that leans on the last tenth or so of training. That does
@@ -47,16 +47,17 @@ class Spans(NamedTuple):
 
 
 _norm = jax.jit(optax.tree.norm)
-_blend = jax.jit(optax.incremental_update)
+_copy = jax.jit(partial(jax.tree.map, jnp.copy))
+_blend = jax.jit(optax.incremental_update, donate_argnums=1)
 _sums = device.jit(Step.sums, threaded=True)
 _update = device.jit(Step.update, donate=True)
+_prepare = device.jit(Step.prepare)
 
 
 @device.jit
-def _begin(step: Step, weights: Weights, moments: optax.OptState, features: Features) -> Point:
-    """A copy, since steps overwrite their point."""
-    weights, moments = sharding.like_weights(jax.tree.map(jnp.copy, (weights, moments)))
-    return Point(weights, moments, step.prepare(weights, features))
+def _begin(step: Step, weights: Weights) -> tuple[Weights, optax.OptState]:
+    """A copy, since steps overwrite their weights."""
+    return sharding.like_weights((jax.tree.map(jnp.copy, weights), step.optimizer().init(weights)))
 
 
 def whole_epoch(
@@ -86,11 +87,11 @@ def whole_epoch(
     return sharding.like_weights(State(point.weights, point.moments, average)), sharding.replicated(losses)
 
 
-_whole_epoch = device.jit(whole_epoch)
+_whole_epoch = device.jit(whole_epoch, donate=True)
 
 
 class Trainer:
-    """Between epochs the state is whole, whatever the mesh, so a checkpoint fits any other."""
+    """The state stays on the mesh. Unless it `keeps_state`, an epoch uses up the state given."""
 
     def __init__(
         self,
@@ -101,6 +102,7 @@ class Trainer:
         features: np.ndarray | None = None,
     ) -> None:
         self.step, self.seed, self.mesh = Step.of(model, log.n_items), seed, mesh
+        self.keeps_state = log.n_items <= sharding.BLOCK_ROWS
         with sharding.using(mesh):
             self.batches = Batches(model, log)
             self.threads = min(threads.count(), self.batches.most_threads, self.batches.shape[1])
@@ -114,18 +116,28 @@ class Trainer:
             )
             self.batches.tokens = self._tokens  # so that only one copy is kept
 
-    def initial_state(self, weights: Weights) -> State:
-        return State(weights, jax.jit(self.step.optimizer().init)(weights), weights)
+    def placed[Tree](self, tree: Tree) -> Tree:
+        with sharding.using(self.mesh):
+            return sharding.spread(tree)
 
-    def compile(self, state: State) -> float:
+    def whole(self, weights: Weights) -> Weights:
+        return weights if self.mesh is None else sharding.gather(weights, self.step.n_items)
+
+    def initial_state(self, weights: Weights) -> State:
+        """From `placed` weights."""
+        with sharding.using(self.mesh):
+            copy, moments = _begin(self.step, weights)
+        return State(copy, moments, weights)
+
+    def compile(self, weights: Weights) -> float:
         """Compile the step by taking one that is thrown away, and return the seconds spent."""
         started, spans = time.perf_counter(), Spans.of(self.batches.steps, 0)
         first_step = spans._replace(ends=np.where(spans.firsts == 0, 1, spans.firsts))
-        self._run(state, self.batches.epoch(np.random.default_rng(0)), first_step)
+        self._run(self.initial_state(weights), self.batches.epoch(np.random.default_rng(0)), first_step)
         return time.perf_counter() - started
 
     def run_epoch(self, state: State, number: int) -> tuple[State, float]:
-        """The state after epoch `number` (from 1), and the mean loss a position. `state` stays usable."""
+        """The state after epoch `number` (from 1), and the mean loss a position."""
         epoch = self.batches.epoch(np.random.default_rng([self.seed, number]))
         state, loss = self._run(state, epoch, Spans.of(self.batches.steps, number - 1))
         if not (np.isfinite(loss) and np.isfinite(_norm(state.weights))):
@@ -134,11 +146,12 @@ class Trainer:
 
     def _run(self, state: State, epoch: Epoch, spans: Spans) -> tuple[State, float]:
         with sharding.using(self.mesh):
-            state, targets, in_same_basket = sharding.spread((state, epoch.targets, epoch.in_same_basket))
+            # The average may be the best weights so far.
+            state = _copy(state) if self.keeps_state else state._replace(average=_copy(state.average))
+            targets, in_same_basket = sharding.spread((epoch.targets, epoch.in_same_basket))
             run = self._in_threads if self.threads > 1 else partial(_whole_epoch, self.step)
             data = Data(self._tokens, targets, self._popularity, in_same_basket, **self._fixed)
             state, losses = jax.block_until_ready(run(state, data, epoch.rows, epoch.seeds, spans))
-            state = state if self.mesh is None else sharding.gather(state, self.step.n_items)
         return state, float(np.sum(losses, dtype=float)) / self.batches.positions
 
     def _in_threads(
@@ -149,11 +162,8 @@ class Trainer:
         rows = np.pad(rows, ((0, 0), spare, (0, 0)), constant_values=self.batches.empty_row)
         rows = rows.reshape(len(rows), self.threads, -1, rows.shape[2])
         seeds = np.pad(seeds, ((0, 0), spare)).reshape(rows.shape[:3])
-        point, average, losses = (
-            _begin(self.step, state.weights, state.moments, data.features),
-            state.average,
-            [],
-        )
+        point = Point(state.weights, state.moments, _prepare(self.step, state.weights, data.features))
+        average, losses = state.average, []
         for first, end, share in zip(*spans, strict=True):
             for index in range(first, end):
                 tasks = [

@@ -117,7 +117,7 @@ def starting_weights(
     for name in fresh.keys() - layers.keys():
         rows = earlier.user_rows(log.user_ids) if name == "users" else item_rows
         fresh[name] = np.where(rows[:, None] >= 0, np.asarray(earlier.weights[name])[rows], fresh[name])
-    return jax.device_put(fresh | layers)
+    return fresh | layers
 
 
 def _stored_log(earlier: Recommender) -> Log:
