@@ -54,8 +54,8 @@ def accuracy(request: Request) -> Result:
 
 
 def catalogue(request: Request) -> Result:
-    """An epoch and a ranking with a million users and items; a thousand for the demo."""
-    size = 1000 if request.dataset == "demo" else 1_000_000
+    """An epoch and a ranking with a million users and items; a thousand, with any --dataset."""
+    size = 1_000_000 if request.dataset == request.usual else 1000
     job = {"users": size, "items": size, "settings": LARGE, "ranked_users": size // 10}
     with worker(sys.executable, "experiments.peers.ours.catalogue", job) as reports:
         row = next(reports)

@@ -89,8 +89,10 @@ def item_coverage(log: "nj.Log") -> dict[str, Any]:
     from nssr_jax.data.items import is_given  # NumPy is slow to import
 
     rows, missing = log.items.rows_of(log.item_ids), {}
+    listed: Any = rows[rows >= 0]
     for name, values in log.items.columns.items():
-        missing[name] = int((~is_given(values[rows[rows >= 0]])).sum())
+        present = is_given(values.take(listed, 0))
+        missing[name] = len(present) - int(present.sum())
     return {"rows": len(log.items), "unlisted": int((rows < 0).sum()), "missing": missing}
 
 

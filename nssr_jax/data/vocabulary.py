@@ -81,7 +81,8 @@ class Vocabulary:
         for name, axes in self.vector_axes.items():
             vectors = items.columns.get(name, np.full(len(items), np.nan))
             if vectors.shape[1:] == axes.shape[:1]:
-                centred = np.where(is_given(vectors)[:, None], vectors - axes[:, 0], 0)
+                centred = vectors - axes[:, 0]
+                centred[~is_given(vectors)] = 0
                 parts.append(centred @ axes[:, 1:])
             elif vectors.ndim == 1 and not is_given(vectors).any():
                 parts.append(np.zeros((len(items), axes.shape[1] - 1)))

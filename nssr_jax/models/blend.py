@@ -118,7 +118,8 @@ def trend(counts: Float[np.ndarray, "half_lives items"]) -> Float[np.ndarray, "h
 
 def fadings(events: Any, ages: int | Int[np.ndarray, " n"]) -> Float[np.ndarray, "half_lives n"]:
     """What is left of a count after `ages` more events, in a log of so many `events`."""
-    return np.exp2(-np.reshape(ages, (1, -1)) / _half_lives(events)[:, None])
+    half_lives: Any = _half_lives(events)[:, None]
+    return np.exp2(-np.asarray(ages).reshape(1, -1) / half_lives)
 
 
 def _half_lives(events: Any) -> Float[np.ndarray, " half_lives"]:

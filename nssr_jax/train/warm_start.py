@@ -89,8 +89,10 @@ def catalogue_of(log: Log, earlier: Recommender | None) -> Catalogue:
     later, last_times = np.zeros(log.n_items, int), catalogue.last_times
     if log.times is not None and before.last_times is not None and last_times is not None:
         later = log.where(log.times > before.latest).item_counts()
-        last_times = np.maximum(last_times, np.where(rows >= 0, before.last_times[rows], NEVER))
-    counts = np.maximum(catalogue.counts - later, np.where(rows >= 0, before.counts[rows], 0)) + later
+        stored_times = np.append(before.last_times, NEVER)  # for the row -1 of a new item
+        last_times = np.maximum(last_times, stored_times[rows])
+    stored_counts = np.append(before.counts, 0)
+    counts = later + (catalogue.counts - later).clip(stored_counts[rows])
     return replace(catalogue, counts=counts, last_times=last_times)
 
 
