@@ -57,7 +57,7 @@ def cold_items(request: Request) -> Result:
         f"`auto` and `tf-idf` are hit@{K} among the new items alone. `tf-idf` is scikit-learn's on all the "
         "table's text, by cosine with the history, with the fading that scores best on these very targets. "
         "The rest is for lists of all items: the new targets' hit rate, the new items' share of the places, "
-        f"and the change in NDCG@{K} for the other targets. {trials.method(request, rows)}"
+        f"and the change in NDCG@{K} for the other targets. {trials.method(rows)}"
     )
     return Result(caption, columns | {"share_of_lists": ".1%", "others'_ndcg": "+.1%"}, rows, [note])
 

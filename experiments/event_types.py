@@ -26,7 +26,7 @@ def event_types(request: Request) -> Result:
     columns = {"log": "", "model": ""} | dict.fromkeys([*METRICS, "sd_ndcg@10"], ".4f")
     note = (
         "Every row is scored on the same purchases, and sees nothing that its user did later. With types "
-        f"ignored, the history's items stay in the lists. {trials.method(request, rows)}"
+        f"ignored, the history's items stay in the lists. {trials.method(rows)}"
     )
     return Result("\n".join(captions), columns | {"types_lead_by": "+.0%"}, rows, [note])
 

@@ -60,7 +60,7 @@ def next_period(request: Request) -> Result:
     note = (
         "New NDCG ranks the items that a user had not had, for the users who took one; an item unknown "
         "before the cut is a miss. Its 95% interval is over users, for the first seed. Plain NDCG is for the "
-        f"default list. {_method(request, rows, 'new NDCG@10 in the period before')}"
+        f"default list. {_method(rows, 'new NDCG@10 in the period before')}"
     )
     mean = [f"The mean lead over each log's best baseline is {statistics.mean(leads):+.0%}."] if leads else []
     return Result("\n".join(captions), columns, rows, [note, *mean])
@@ -77,7 +77,7 @@ def last_baskets(request: Request) -> Result:
         ["hit@10", "recall@10", "ndcg@10", "sd_ndcg@10"], ".4f"
     )
     return Result(
-        "\n".join(captions), columns | {"settings": ""}, rows, [_method(request, rows, "validation NDCG@10")]
+        "\n".join(captions), columns | {"settings": ""}, rows, [_method(rows, "validation NDCG@10")]
     )
 
 
@@ -133,8 +133,8 @@ def _rows(
         yield row | {"new_ndcg@10_ci": finished[0]["new_ndcg@10_ci"]} | trials.summary(finished, METRICS)
 
 
-def _method(request: Request, rows: list[Row], tuned_on: str) -> str:
+def _method(rows: list[Row], tuned_on: str) -> str:
     return (
-        f"{trials.method(request, rows)} Beside `auto` are the parts that any seed kept. Each baseline's "
+        f"{trials.method(rows)} Beside `auto` are the parts that any seed kept. Each baseline's "
         f"settings were searched one at a time on {tuned_on}, and it was then fitted on all earlier events."
     )

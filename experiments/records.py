@@ -41,13 +41,15 @@ def records(request: Request) -> Result:
         split = nj.session_split(dataset.log, test=sessions) if sessions else nj.leave_one_out(dataset.log)
         rows += [*_rows(request, dataset, split), *published(dataset.name)]
         captions.append(f"- {dataset.describe()} Held out: {split.test}.")
-    columns = {"log": "", "model": ""} | dict.fromkeys([*METRICS, "sd_ndcg@10", *SESSION_METRICS], ".4f")
+    columns = {"log": "", "model": "", "seeds": ""} | dict.fromkeys(
+        [*METRICS, "sd_ndcg@10", *SESSION_METRICS], ".4f"
+    )
     note = (
         "Test set, all items ranked; seen items are kept for sessions, and excluded otherwise. "
-        f"{trials.method(request, rows)} It thus ends by training on all but the test's events. Papers leave "
+        f"{trials.method(rows)} It thus ends by training on all but the test's events. Papers leave "
         "the validation events out too, so a second row does where those are over "
         f"{MANY_VALIDATION_EVENTS:.0%} of the log. Shuffling reorders each user's events of one time before "
-        "the split. Both such rows have one seed."
+        "the split."
     )
     return Result("\n".join(captions), columns, rows, [note, *sources(rows)])
 

@@ -62,9 +62,8 @@ def parts(finished: list[Row]) -> str:
     return ", ".join(dict.fromkeys(part for run in finished for part in run["parts"]))
 
 
-def method(request: Request, rows: list[Row]) -> str:
+def method(rows: list[Row]) -> str:
     cores = runs.cores(machine for row in rows for machine in row.get("machines", []))
-    return (
-        f"`auto` is `fit_final` with its own settings on the earlier events, the mean of {request.seeds} "
-        f"seed{'s' * (request.seeds > 1)}. {cores}"
-    )
+    counts = sorted({row["seeds"] for row in rows if "auto" in row.get("model", "auto")})
+    seeds = f"{' or '.join(map(str, counts))} seed{'s' * (counts != [1])}"
+    return f"`auto` is `fit_final` with its own settings on the earlier events, the mean of {seeds}. {cores}"
