@@ -23,7 +23,8 @@ LOGS = {
     "beauty-5core": [datasets.BEAUTY_5CORE_TABLE],
 }
 FEATURED, MODELS, ROUNDS = "beauty-5core+items", ("best", "nssr"), 7
-ITEMS, USERS, WORDS, WORDS_A_TITLE = 1_000_000, 100_000, 100_000, 8
+ITEMS, USERS = 1_700_000, 100_000  # about a million of these items get events
+WORDS, WORDS_A_TITLE = 100_000, 8
 
 
 def default_fit(request: Request) -> Result:
@@ -60,7 +61,7 @@ def million_items(request: Request) -> Result:
     for titled in (False, True):
         with worker(sys.executable, f"{__name__}.fit_large", {"titled": titled}) as reports:
             rows.append({"titles": "yes" if titled else "no"} | next(reports))
-    columns = {"titles": "", "items": ",", "events": ",", "seconds": ".0f", "peak_gib": ".1f"}
+    columns = {"titles": "", "items": ",", "events": ",", "peak_gib": ".1f"}
     note = "All of `fit_final`, with one epoch in each of its two runs. Memory is the whole process's."
     return Result(f"A generated log (synthetic); a title has {WORDS_A_TITLE} words.", columns, rows, [note])
 

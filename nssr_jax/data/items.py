@@ -44,7 +44,7 @@ class Items:
         """A row for each of these ids. All values are missing for one that is not listed."""
         rows = self.rows_of(ids)
         columns = {name: np.concatenate([own, _missing(own, 1)])[rows] for name, own in self.columns.items()}
-        return Items(ids, columns, [], self.name_column)
+        return Items(np.asarray(ids, object), columns, [], self.name_column)
 
     def updated(self, later: "Items") -> "Items":
         """With the items and columns of a `later` table, whose values replace these."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array, eye_array, vstack
 
 from nssr_jax.data import fading
 from nssr_jax.data.log import Log
@@ -91,7 +91,7 @@ def learn(log: Log, tf_idf: csr_array | None, wanted: Iterable[str]) -> Weights:
 
 
 def with_items(weights: Weights, new: NewItems) -> Weights:
-    """New items have no links, and are taken to be as popular as their nearest."""
+    """A new item is as popular as its nearest. In a history, their links stand in for its own."""
     known, total = new.nearest.shape[1], sum(new.nearest.shape)
     grown: Weights = {
         name: np.hstack([weights[name], np.expm1(np.log1p(weights[name]) @ new.nearest.T)])
@@ -99,6 +99,8 @@ def with_items(weights: Weights, new: NewItems) -> Weights:
     }
     for name in LINKED.keys() & weights:
         grown[name] = weights[name] | {"starts": np.pad(weights[name]["starts"], (0, total - known), "edge")}
+    before = sparse.unpacked(weights["stand_ins"], known) if "stand_ins" in weights else eye_array(known)
+    grown["stand_ins"] = sparse.packed(vstack([before, new.nearest], "csr", np.float32))
     words = sparse.unpacked(weights["words"], new.tf_idf.shape[1])
     return weights | grown | {"words": sparse.packed(vstack([words, new.tf_idf], "csr"))}
 
@@ -154,8 +156,9 @@ class Features:
         self.n_items, self.targeted = len(weights["ages"]), weights.get("targeted")
         self.of_items = {"trend": trend(weights["counts"]), "age": np.log(weights["ages"] + AGE_FLOOR)[None]}
         self._of_own = np.vstack([self.of_items["trend"][1:], np.log(weights["repeat_rates"])]).T.copy()
+        first = [sparse.unpacked(weights["stand_ins"], self.n_items)] if "stand_ins" in weights else []
         self.links = {
-            name: [sparse.unpacked(weights[name], self.n_items)] for name in LINKED.keys() & weights
+            name: [*first, sparse.unpacked(weights[name], self.n_items)] for name in LINKED.keys() & weights
         }
         if "words" in weights:
             tf_idf = sparse.unpacked(weights["words"], int(weights["words"]["indices"].max(initial=0)) + 1)

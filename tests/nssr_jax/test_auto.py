@@ -47,7 +47,7 @@ def test_the_latest_period_is_held_out_whatever_a_stray_row_says():
 
 def test_it_beats_every_baseline_in_a_later_period():
     test, comparison = trial.trial(
-        LOG, {nj.Auto: SMALL | {"blocks": 1}}, None, "2024-06-28", [10], None, 4, 0
+        LOG, {nj.Auto: SMALL | {"blocks": 1}}, [], None, "2024-06-28", [10], None, 4, range(1)
     )
     (verdict,) = comparison.verdicts
     assert verdict.score - verdict.rival_score > verdict.margin and set(verdict.kinds) == {"new", "repeat"}
@@ -59,9 +59,9 @@ def test_no_event_after_the_cut_reaches_training_the_trend_or_the_blend(monkeypa
     later, fitted = LOG.times >= START + 179 * DAY, []
     other = replace(LOG, histories=replace(LOG.histories, values=np.where(later, 7, LOG.histories.values)))
     other = replace(other, times=np.where(later, LOG.times + 9 * DAY, LOG.times))
-    monkeypatch.setattr(trial, "compare", lambda recommenders, *_: fitted.append(recommenders))
+    monkeypatch.setattr(trial, "compare", lambda runs, *_: fitted.append([only for (only,) in runs]))
     for log in (LOG, other):
-        trial.trial(log, {nj.Auto: SMALL | {"blocks": 1}}, None, "2024-06-28", [10], None, 2, 0)
+        trial.trial(log, {nj.Auto: SMALL | {"blocks": 1}}, [], None, "2024-06-28", [10], None, 2, range(1))
     assert {"counts", "coefficients", "item-knn"} <= set(fitted[0][-1].weights["blend"])
     assert all(map(same_weights, *fitted))
 

@@ -99,7 +99,7 @@ def test_a_few_users_prove_no_win():
     few = replace(split.test, targets=split.test.targets.where(np.arange(120) < 20))
     (verdict,) = nj.compare(fitted, few).verdicts
     assert verdict.score - verdict.rival_score > verdict.margin and not verdict.beats_rivals
-    assert "too few users" in str(verdict) and "5 users" in str(verdict)
+    assert "too few users" in str(verdict) and "20 users" in str(verdict)
 
 
 def test_validation_takes_events_where_hardly_anyone_has_two_baskets():

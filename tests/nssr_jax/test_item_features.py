@@ -103,6 +103,15 @@ def test_a_new_item_is_listed_read_and_has_similar_items(model, tmp_path):
     assert fitted.catalogue.names["new tea"] == "Green TEA pot"
 
 
+def test_a_new_item_in_a_history_counts_where_the_blend_kept_links_alone():
+    blend = auto().weights["blend"]
+    links = {name: 0 * values + (name == "item-knn") for name, values in blend["coefficients"].items()}
+    fitted = replace(auto(), weights=auto().weights | {"blend": blend | {"coefficients": links}})
+    fitted = fitted.with_items(NEW.of(["new tea"])).with_items(NEW)
+    for item, theme in (("new kite", "ke"), ("new tea", "ta")):
+        assert [listed[:2] for listed in fitted.recommend([item], EACH).items] == [theme] * EACH
+
+
 def test_the_gram_loss_and_its_gradient_cover_the_features():
     model, features = nj.NSSR(**SMALL | {"dropout": 0.0}, blocks=1), auto().weights["features"]
     trainer, weights = Trainer(model, LOG, 0), model.initial_weights(len(IDS), 0, 0, features.shape[1])
