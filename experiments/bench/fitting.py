@@ -46,12 +46,12 @@ def features(request: Request) -> Result:
         with ExitStack() as stack:
             jobs = ({"name": name, "dataset": request.dataset, "used": used} for used in (False, True))
             both = [stack.enter_context(worker(sys.executable, f"{__name__}.epochs", job)) for job in jobs]
-            turns = [[next(reports)["seconds"] for reports in both] for _ in range(ROUNDS)]
+            _, *turns = [[next(reports)["seconds"] for reports in both] for _ in range(ROUNDS + 1)]
         ratios, (without, used) = [b / a for a, b in turns], np.median(turns, 0).tolist()
         row = {"model": name, "s/epoch": without, "with_features": used, "ratio": statistics.median(ratios)}
         rows.append(row | {"spread": [min(ratios), max(ratios)]})
     columns = {"model": ""} | dict.fromkeys(["s/epoch", "with_features", "ratio", "spread"], ".2f")
-    note = f"The settings of `suited_to`. The two take turns; the median of {ROUNDS} epochs."
+    note = f"The settings of `suited_to`. The two take turns; the median of {ROUNDS} epochs after a warm-up."
     return Result(datasets.load(request.dataset).describe(), columns, rows, [note])
 
 

@@ -64,7 +64,7 @@ def pairwise_scores(
 
 
 def rows_times(x: Float[Array, "*rows m"], kernel: Float[Array, "m n"]) -> Float[Array, "*rows n"]:
-    if not tuned():
+    if not tuned() or x[..., 0].size >= FEW_ROWS:  # a whole table is dearer to transpose than to multiply
         return x @ kernel
     return matmul(stored(x.reshape(-1, len(kernel))), kernel).reshape(*x.shape[:-1], -1)
 
