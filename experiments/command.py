@@ -119,8 +119,8 @@ def application(targets: Mapping[str, Target]) -> typer.Typer:
                 continue
             rows += [row | {"target": name} for row in result.rows]
             if not as_json:
-                table = nj.format_table(result.rows, result.columns, style)
-                text = result.markdown() if style == "markdown" else table
+                whole = style == "markdown"  # the others are the table alone
+                text = result.markdown() if whole else nj.format_table(result.rows, result.columns, style)
                 print(f"## {name}\n\n" * (target == "all") + text, flush=True)
         if as_json and (rows or not failed):
             print(json.dumps(rows))

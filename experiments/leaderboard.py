@@ -32,11 +32,8 @@ def leaderboard(request: Request) -> Result:
 
 def _row(request: Request, dataset: datasets.Dataset, name: str) -> Row:
     model = nj.MODELS[name].suited_to(nj.leave_one_out(dataset.log).train)
-    finished = [runs.run(request, dataset, model, 0, "test")]
-    row = {"log": dataset.name}
-    if finished[0]["reports"]:
-        finished, row = (
-            runs.repeated(request, dataset, model, request.seeds),
-            row | runs.timed(request, dataset, model),
-        )
-    return row | runs.summary(finished, dataset.log.excludes_seen)
+    finished, timed = [runs.run(request, dataset, model, 0, "test")], {}
+    if finished[0]["reports"]:  # it is trained in epochs
+        finished += [runs.run(request, dataset, model, seed, "test") for seed in range(1, request.seeds)]
+        timed = runs.timed(request, dataset, model)
+    return {"log": dataset.name} | timed | runs.summary(finished, dataset.log.excludes_seen)
