@@ -106,9 +106,8 @@ class Ranker:
         def run(first: int) -> Result:
             indices = np.arange(first, min(first + size, len(histories)))
             chunk = (histories if len(indices) == len(histories) else histories.take(indices)).padded(size)
-            return function(
-                indices, Chunk.of(self.scores(chunk, with_seen), chunk, self.seen(chunk), self.fallback)
-            )
+            found = self.scores(chunk, with_seen)
+            return function(indices, Chunk.of(found, chunk, self.seen(chunk), self.fallback, len(indices)))
 
         with device.explaining_memory():
             return list(threads.each(run, range(0, max(len(histories), 1), size)))

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from nssr_jax.data.sequences import Entries, Sequences
-from nssr_jax.ops import device, sharding
+from nssr_jax.ops import device, sharding, wide
 from nssr_jax.ops.device import stored, tuned
 from nssr_jax.ops.products import EXACT
 
@@ -19,6 +19,7 @@ FEWEST_ENTRIES = 1024
 CACHED_SCORES = 3 * 2**20  # on a CPU, larger buffers are mapped afresh for every call
 MAX_SCORES = 2**24
 GROUP = 64
+FEW_TARGETS = 8  # for more, one sort of the scores is cheaper than a pass for each
 MISS = np.iinfo(np.int32).max
 
 
@@ -41,26 +42,43 @@ class Chunk(NamedTuple):
 
     @classmethod
     def of(
-        cls, scores: Scores, histories: Sequences, seen: Sequences, fallback: Float[Array, " items"]
+        cls,
+        scores: Scores,
+        histories: Sequences,
+        seen: Sequences,
+        fallback: Float[Array, " items"],
+        real: int,
     ) -> "Chunk":
-        shape = len(histories), len(fallback)
-        marks = Entries(seen.owners(), seen.values, np.ones(len(seen.values), bool))
+        """The histories after the first `real` only fill the chunk up."""
+        shape, empty = (len(histories), len(fallback)), histories.lengths == 0
+        by_products = scores.dense is None and scores.queries is not None and not empty[:real].any()
+        is_wide = by_products and shape[0] > 1 and shape[1] >= wide.FEWEST_ITEMS and not sharding.is_active()
+        rows, items = seen.distinct()[:2] if is_wide else (seen.owners(), seen.values)
+        place = _as_lists if is_wide or not tuned() else _as_array
         if scores.sparse is not None:
-            scores = scores._replace(sparse=_for_device(scores.sparse, shape))
-        return cls(scores, _for_device(marks, shape), histories.lengths == 0, fallback)
+            scores = scores._replace(sparse=place(scores.sparse, shape))
+        return cls(scores, place(Entries(rows, items, np.ones(len(rows), bool)), shape), empty, fallback)
+
+    @property
+    def is_wide(self) -> bool:
+        return tuned() and isinstance(self.seen, Entries)
 
 
 def chunk_size(histories: int, n_items: int) -> int:
     size = next((size for size in CHUNK_SIZES if size >= histories), CHUNK_SIZES[-1])
-    return min(size, max(1, MAX_SCORES // n_items), max(16, CACHED_SCORES // n_items) if tuned() else size)
+    cached = 16 * max(1, CACHED_SCORES // n_items // 16) if tuned() else size
+    return min(size, max(1, MAX_SCORES // n_items), cached)
 
 
-def _for_device(entries: Entries, shape: tuple[int, int]) -> Entries | np.ndarray:
-    """Index lists of a few lengths. A CPU shares its memory with NumPy, which fills an array faster."""
-    if tuned():
-        dense = np.zeros(shape, entries.values.dtype)
-        dense[entries.rows, entries.items] = entries.values
-        return dense
+def _as_array(entries: Entries, shape: tuple[int, int]) -> np.ndarray:
+    """A CPU shares its memory with NumPy, which fills an array faster."""
+    dense = np.zeros((shape[0] + 1, shape[1]), entries.values.dtype)  # a row more, for a list's padding
+    dense[entries.rows, entries.items] = entries.values
+    return dense[:-1]
+
+
+def _as_lists(entries: Entries, shape: tuple[int, int]) -> Entries:
+    """Of a few lengths, since each is compiled."""
     length = FEWEST_ENTRIES
     while length < len(entries.values):
         length *= 4
@@ -91,6 +109,11 @@ def _total(chunk: Chunk) -> tuple[Float[Array, "chunk items"], Bool[Array, ""]]:
     return jnp.where(chunk.empty[:, None], chunk.fallback[None], scores), finite
 
 
+def _by_item(chunk: Chunk) -> tuple[Float[Array, "items chunk"], Bool[Array, ""]]:
+    queries, table, _, sparse = chunk.scores
+    return wide.scores(jnp.asarray(queries), jnp.asarray(table), sparse)
+
+
 total = partial(device.jit(lambda _, chunk: _total(chunk), threaded=True), None)
 
 
@@ -103,21 +126,26 @@ def target_ranks(chunk: Chunk, targets: Sequences) -> tuple[Int[np.ndarray, "3 t
     if not (one_each := count == len(targets)):
         dense, finite = total(chunk)
         if tuned():
-            return _ranks_by_sorting(np.asarray(dense), chunk.seen, targets), bool(finite)
+            seen = _as_array(chunk.seen, dense.shape) if chunk.is_wide else chunk.seen
+            return _ranks_on_host(np.asarray(dense), seen, targets), bool(finite)
         chunk = chunk._replace(scores=Scores(dense=dense))
     pairs = np.pad(np.stack([targets.owners(), targets.values]), ((0, 0), (0, -count % size)))
     blocks = [_ranks(one_each, chunk, *block) for block in pairs.reshape(2, -1, size).swapaxes(0, 1)]
     return np.hstack([found for found, _ in blocks])[:, :count], all(finite for _, finite in blocks)
 
 
-def _ranks_by_sorting(
+def _ranks_on_host(
     scores: Float[np.ndarray, "chunk items"], seen: Bool[np.ndarray, "chunk items"], targets: Sequences
 ) -> Int[np.ndarray, "3 targets"]:
-    """One sort a history is cheaper on a CPU than a pass over its scores for each target."""
+    def at_least(values: np.ndarray, bars: np.ndarray) -> Any:
+        if len(bars) <= FEW_TARGETS:
+            return [np.count_nonzero(values >= bar) for bar in bars]
+        return len(values) - np.sort(values).searchsorted(bars)
+
     counts, places = [], (targets.owners(), targets.values)
     for row in range(len(targets)):
-        parts = np.sort(scores[row]), np.sort(scores[row][seen[row]])
-        counts.append([len(part) - part.searchsorted(scores[row, targets[row]]) for part in parts])
+        bars = scores[row, targets[row]]
+        counts.append([at_least(part, bars) for part in (scores[row], scores[row][seen[row]])])
     (kept, own), repeated = np.hstack(counts), seen[places]
     found = kept - 1, np.where(repeated, MISS, kept - own - 1), np.where(repeated, own - 1, MISS)
     return np.where(targets.values[None] < 0, MISS, found)
@@ -128,35 +156,44 @@ def _ranks(
     one_each: bool, chunk: Chunk, rows: Int[Array, " chunk"], targets: Int[Array, " chunk"]
 ) -> tuple[Int[Array, "3 chunk"], Bool[Array, ""]]:
     """Each target belongs to one of the `rows`; with `one_each`, to the row of its own number."""
-    scores, finite = _total(chunk)
-    seen = _spread(chunk.seen, scores.shape)
-    scores, seen = (scores, seen) if one_each else stored((scores[rows], seen[rows]))
-    places = jnp.arange(len(targets)), targets
-    level_or_ahead = scores >= stored(scores[places])[:, None]
-    # One pass for both counts. It starts from zero, so the target counts itself.
-    both = level_or_ahead.astype(jnp.int32), (level_or_ahead & ~seen).astype(jnp.int32)
-    kept, unseen = jax.lax.reduce(both, (jnp.int32(0),) * 2, lambda a, b: (a[0] + b[0], a[1] + b[1]), (1,))
-    repeated = seen[places]
+    if chunk.is_wide:
+        scores, finite = _by_item(chunk)
+        kept, unseen, repeated = wide.level_or_ahead(scores, chunk.seen, targets)
+    else:
+        scores, finite = _total(chunk)
+        seen = _spread(chunk.seen, scores.shape)
+        scores, seen = (scores, seen) if one_each else stored((scores[rows], seen[rows]))
+        kept, unseen, repeated = _level_or_ahead(scores, seen, targets)
     found = jnp.stack(
         [kept - 1, jnp.where(repeated, MISS, unseen - 1), jnp.where(repeated, kept - unseen - 1, MISS)]
     )
     return sharding.replicated(jnp.where(targets[None] < 0, MISS, found)), finite
 
 
+def _level_or_ahead(
+    scores: Float[Array, "chunk items"], seen: Bool[Array, "chunk items"], targets: Int[Array, " chunk"]
+) -> tuple[Int[Array, " chunk"], Int[Array, " chunk"], Bool[Array, " chunk"]]:
+    places = jnp.arange(len(targets)), targets
+    level_or_ahead = scores >= stored(scores[places])[:, None]
+    # One pass for both counts. It starts from zero, so the target counts itself.
+    both = level_or_ahead.astype(jnp.int32), (level_or_ahead & ~seen).astype(jnp.int32)
+    kept, unseen = jax.lax.reduce(both, (jnp.int32(0),) * 2, lambda a, b: (a[0] + b[0], a[1] + b[1]), (1,))
+    return kept, unseen, seen[places]
+
+
 @partial(device.jit, threaded=True)
 def top(
     k: int, chunk: Chunk, exclude_seen: Bool[Array, ""], allowed: Bool[Array, " items"]
 ) -> tuple[tuple[Float[Array, "chunk k"], Int[Array, "chunk k"]], Bool[Array, ""]]:
+    if chunk.is_wide and len(allowed) >= 8 * k * wide.GROUP:
+        scores, finite = _by_item(chunk)
+        return wide.top(k, scores, chunk.seen, exclude_seen, allowed), finite
     scores, finite = _total(chunk)
     scores = jnp.where(allowed[None] & ~(_spread(chunk.seen, scores.shape) & exclude_seen), scores, -jnp.inf)
     rows, n_items = scores.shape
     if not tuned() or n_items < 8 * k * GROUP:
         return jax.lax.top_k(scores, k), finite
-    # The best k items lie in the k groups with the best maxima, and maxima are far cheaper than top_k.
-    whole = n_items - n_items % GROUP
-    maxima = stored(scores[:, :whole]).reshape(rows, -1, GROUP).max(2)
-    groups = jnp.sort(jax.lax.top_k(maxima, k)[1])
-    items = (groups[:, :, None] * GROUP + jnp.arange(GROUP)[None, None]).reshape(rows, -1)
-    items = jnp.concatenate([items, jnp.tile(jnp.arange(whole, n_items), (rows, 1))], axis=1)
+    maxima = stored(scores[:, : n_items - n_items % GROUP]).reshape(rows, -1, GROUP).max(2)
+    items = wide.in_best_groups(k, maxima, GROUP, n_items)  # maxima are far cheaper than top_k
     best, places = jax.lax.top_k(jnp.take_along_axis(scores, items, 1), k)
     return (best, jnp.take_along_axis(items, places, 1)), finite
