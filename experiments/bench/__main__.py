@@ -1,7 +1,7 @@
 """`python -m experiments.bench TARGET`."""
 
 from experiments import live_records, streams
-from experiments.bench import epoch, fitting, gpu, interfaces, reading, release, scale, serve, stream
+from experiments.bench import epoch, fitting, gpu, interfaces, race, reading, release, scale, serve, stream
 from experiments.command import Target, application
 
 app = application(
@@ -10,6 +10,7 @@ app = application(
         "torch": Target(epoch.torch, 3),
         "baselines": Target(epoch.baselines, 3),
         "later-models": Target(epoch.later_models, 10),
+        "race": Target(race.race, 120),
         "sizes": Target(epoch.sizes, 12, ",".join(epoch.UNTUNED)),
         "start-up": Target(scale.start_up, 1),
         "loss": Target(scale.loss, 1),

@@ -39,6 +39,21 @@ def work(name: str, dataset: str, settings: dict[str, Any], epochs: int) -> None
     hand_over(flops=2 * 2048**3 / median_seconds(lambda: (square @ square).block_until_ready()))
 
 
+def validated(name: str, dataset: str, epochs: int) -> None:
+    """Epochs with the settings of `suited_to`, each with its score on validation."""
+    split = nj.leave_one_out(datasets.load(dataset).log)
+    nj.fit(
+        nj.MODELS[name].suited_to(split.train, exclude_seen=True),
+        split.train,
+        valid=split.valid,
+        epochs=epochs,
+        patience=epochs,
+        progress=False,
+        exclude_seen=True,
+        on_epoch=lambda report: hand_over(**asdict(report), **report.metrics),
+    )
+
+
 def on_cores(cores: list[int], **job: Any) -> None:
     """`work` on these cores of the CPU alone."""
     os.sched_setaffinity(0, cores)

@@ -3,6 +3,7 @@
 import logging
 import time
 import warnings
+from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any
 
@@ -27,9 +28,14 @@ MODELS: dict[str, tuple[Any, dict[str, Any]]] = {
     "hstu": (HSTUModel, {"loss": "softmax"}),
     "bert4rec": (BERT4RecModel, {"loss": "softmax"}),
 }
+SIZES = {"dim": "n_factors", "blocks": "n_blocks", "heads": "n_heads", "dropout": "dropout_rate"}
+SIZES |= {"max_len": "session_max_len"}
 
 
 class Stopwatch(Callback):
+    def __init__(self, report: Callable[..., object] = hand_over) -> None:
+        self.report = report
+
     def on_train_epoch_start(self, *_: Any) -> None:
         self.counts, self.started = list[torch.Tensor](), time.perf_counter()
 
@@ -38,7 +44,7 @@ class Stopwatch(Callback):
 
     def on_train_epoch_end(self, trainer: Any, module: Any) -> None:
         positions = int(sum(self.counts))
-        hand_over(
+        self.report(
             seconds=time.perf_counter() - self.started,
             steps=len(self.counts),
             positions=positions,
@@ -47,41 +53,46 @@ class Stopwatch(Callback):
         )
 
 
-def work(
-    events: str, name: str, settings: dict[str, Any], batch_size: int, epochs: int, device: str, loaders: int
-) -> None:
+def frame_of(users: np.ndarray, items: np.ndarray, times: np.ndarray | None = None) -> pd.DataFrame:
+    """`times` are in nanoseconds. Each event gets a few more, which keep the order of equal ones."""
+    order = np.arange(len(users))
+    moments = pd.to_datetime(order * 10**9 if times is None else times + order)
+    return pd.DataFrame(
+        {Columns.User: users, Columns.Item: items, Columns.Weight: 1.0, Columns.Datetime: moments}
+    )
+
+
+def new_model(
+    kind: Any, options: dict[str, Any], stopwatch: Stopwatch, epochs: int, device: str, dtype: str
+) -> Any:
     torch.set_float32_matmul_precision("highest" if device == "cpu" else "high")  # as JAX's default
     warnings.simplefilter("ignore")
     logging.getLogger("pytorch_lightning").setLevel(logging.ERROR)
-    users, items = np.load(events)
-    times = pd.to_datetime(np.arange(len(users)), unit="s")
-    frame = pd.DataFrame(
-        {Columns.User: users, Columns.Item: items, Columns.Weight: 1.0, Columns.Datetime: times}
-    )
-    dataset = Dataset.construct(frame)
-    kind, options = MODELS[name]
-    model = kind(
-        n_factors=settings["dim"],
-        n_blocks=settings["blocks"],
-        n_heads=settings["heads"],
-        dropout_rate=settings["dropout"],
-        session_max_len=settings["max_len"],
-        dataloader_num_workers=loaders,
-        batch_size=batch_size,
+    return kind(
         item_net_block_types=(IdEmbeddingsItemNet,),
         get_trainer_func=lambda: Trainer(
             max_epochs=epochs,
             accelerator=device,
             devices=1,
-            precision="bf16-mixed" if settings["dtype"] == "bfloat16" else "32-true",
-            callbacks=[Stopwatch()],
+            precision="bf16-mixed" if dtype == "bfloat16" else "32-true",
+            callbacks=[stopwatch],
             logger=False,
             enable_checkpointing=False,
             enable_progress_bar=False,
             enable_model_summary=False,
         ),
         **options,
-    ).fit(dataset)
+    )
+
+
+def work(
+    events: str, name: str, settings: dict[str, Any], batch_size: int, epochs: int, device: str, loaders: int
+) -> None:
+    (users, items), (kind, options) = np.load(events), MODELS[name]
+    dataset = Dataset.construct(frame_of(users, items))
+    options = options | {theirs: settings[ours] for ours, theirs in SIZES.items()}
+    options |= {"dataloader_num_workers": loaders, "batch_size": batch_size}
+    model = new_model(kind, options, Stopwatch(), epochs, device, settings["dtype"]).fit(dataset)
     everyone = np.flatnonzero(np.bincount(users) > 1)
     hand_over(
         top_seconds=median_seconds(lambda: model.recommend(everyone, dataset, k=10, filter_viewed=True))
