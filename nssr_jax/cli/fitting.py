@@ -86,7 +86,7 @@ def fit(
 
     facts = {
         "model": chosen.name,
-        "settings": asdict(chosen),
+        "settings": asdict(fitted.model),
         "epochs": fitted.epochs,
         "exclude_seen": fitted.exclude_seen,
         "validation": verdict

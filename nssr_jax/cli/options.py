@@ -38,6 +38,7 @@ class Settings:
     ] = None
     dtype: Annotated[str | None, Option(help="Of activations: float32 or bfloat16.")] = None
     predict: Annotated[str | None, Option(help="The next event, the next basket, or both baskets.")] = None
+    lookahead: Annotated[int | None, Option(help="Draw each target from so many next events.")] = None
     own_items: Annotated[str | None, Option(help="Best's term for them: ignored, seen or counted.")] = None
     item_features: Annotated[
         bool | None, Option("--item-features/--no-item-features", help="Learn from items' table or names.")

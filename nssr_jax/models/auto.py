@@ -8,15 +8,17 @@ from typing import Any, Self
 import numpy as np
 from jaxtyping import Float
 
+from nssr_jax.data.holdout import Holdout
 from nssr_jax.data.log import Log
 from nssr_jax.data.present import is_dated
 from nssr_jax.data.sequences import Histories
 from nssr_jax.models import blend, sparse
-from nssr_jax.models.base import NewItems, Scorer, Weights
+from nssr_jax.models.base import Model, NewItems, Scorer, Weights
 from nssr_jax.models.best import Best
 from nssr_jax.models.objectives import SharedNegatives
 from nssr_jax.ops.scores import Scores
 
+LOOKAHEAD = 1.5  # times the events that a user has in validation
 BASKET_LENGTH = 50  # the blend reads whole histories, and a longer window did not help the transformer
 
 
@@ -24,7 +26,8 @@ BASKET_LENGTH = 50  # the blend reads whole histories, and a longer window did n
 class Auto(Best):
     """A transformer, two item-item models, the trend and a repeat term, blended by what validation shows.
 
-    The settings are those of `Best`, and are the transformer's. `fit_final` is the way to train it.
+    The settings are those of `Best`, and are the transformer's. Without a `lookahead`, validation
+    sets one. `fit_final` is the way to train it.
     """
 
     name = "auto"
@@ -45,6 +48,13 @@ class Auto(Best):
         if model.predict == "event" or model.max_len <= BASKET_LENGTH:
             return model
         return super().suited_to(log, exclude_seen=exclude_seen, **{"max_len": BASKET_LENGTH} | settings)
+
+    def looking_ahead(self, valid: Holdout | None, earlier: Model | None) -> Self:
+        """Where users come back several times in `valid`, what they take is not just their next event."""
+        lookahead = self.lookahead or getattr(earlier, "lookahead", None)
+        if lookahead is None and valid is not None and valid.targets.basket_starts().sum() > valid.users:
+            lookahead = round(LOOKAHEAD * len(valid.targets) / valid.users)
+        return self.varied(lookahead=lookahead)
 
     def with_items(self, weights: Weights, new: NewItems) -> Weights:
         return super().with_items(weights, new) | {"blend": blend.with_items(weights["blend"], new)}

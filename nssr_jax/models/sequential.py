@@ -21,6 +21,7 @@ from nssr_jax.ops import sharding
 from nssr_jax.ops.microbatches import last_outputs
 from nssr_jax.ops.modules import Blueprint
 from nssr_jax.ops.scores import Scores
+from streamgraph import require_count
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +36,7 @@ class LearnedModel(Model, abstract=True):
         history: Train on each user's "last" `max_len` events, as the paper does, or on "all" such windows.
         predict: The next "event", one drawn each epoch from the next "basket", or from "both" that basket and
             the rest of the present one.
+        lookahead: Draw the target from this many of the next events, if those are more.
         batch_size: Windows a step.
         learning_rate: AdamW's.
         weight_decay: AdamW's, on matrices only.
@@ -53,6 +55,7 @@ class LearnedModel(Model, abstract=True):
     dropout: float = 0.2
     history: Literal["last", "all"] = "last"
     predict: Literal["event", "basket", "both"] = "event"
+    lookahead: int | None = None
     batch_size: int = 128
     learning_rate: float = 0.004
     weight_decay: float = 0.1
@@ -90,6 +93,7 @@ class LearnedModel(Model, abstract=True):
         require_choice("dtype", self.dtype, ("float32", "bfloat16"))
         require_choice("item_features", self.item_features, (None, True, False))
         require_sizes(self, "dim", "max_len", "batch_size", *{"negatives"} & {*own})
+        require_count("lookahead", 1 if self.lookahead is None else self.lookahead)
         require_number("dropout", self.dropout, below=1)
         for name in ("learning_rate", "weight_decay", "penalty", *own):
             require_number(name, getattr(self, name), zero=name in ("weight_decay", "penalty"))

@@ -87,6 +87,7 @@ class BERT4Rec(SoftmaxModel):
         super().__post_init__()
         require_number("mask_share", self.mask_share, below=1, zero=False)
         require_choice("bert4rec's predict", self.predict, ("event",))
+        require_choice("bert4rec's lookahead", self.lookahead, (None, 1))
         require_choice("bert4rec's unseen_negatives", self.unseen_negatives, (False,))
         if self.max_len < 2:
             raise ValueError("bert4rec needs a max_len of at least 2: the event to predict takes one place")

@@ -37,12 +37,13 @@ class _Wanted(NamedTuple):
     next_end: Int[np.ndarray, " events"]
 
     @classmethod
-    def of(cls, log: Log, by_basket: bool) -> "_Wanted":
+    def of(cls, log: Log, by_basket: bool, lookahead: int) -> "_Wanted":
         targets, so_far = log.targeted(), np.cumsum(log.is_target(), dtype=np.int32)
         next_start, next_end = so_far, so_far + 1
         if by_basket:
             next_start, ends = so_far[_basket_ends(log) - 1], _basket_ends(targets)
             next_end = np.append(ends, len(targets))[next_start]
+        next_end = np.maximum(next_end, next_start + min(lookahead, len(targets)))
         own_end = np.repeat(targets.histories.ends.astype(np.int32), log.histories.lengths)
         return cls(targets.histories.values, so_far, next_start, np.minimum(next_end, own_end))
 
@@ -67,7 +68,8 @@ class Batches:
 
     def __init__(self, model: LearnedModel, log: Log) -> None:
         histories, length, encoder = log.histories, model.max_len, model.network.encoder
-        wanted = _Wanted.themselves(log) if model.mask_share else _Wanted.of(log, model.predict != "event")
+        by_basket, lookahead = model.predict != "event", model.lookahead or 1
+        wanted = _Wanted.themselves(log) if model.mask_share else _Wanted.of(log, by_basket, lookahead)
         has_target = wanted.rest_start < wanted.next_end if model.predict == "both" else wanted.has_next
         transitions = histories.where(has_target).lengths
         windows = -(-transitions // length) if model.history == "all" else np.minimum(transitions, 1)
@@ -100,7 +102,8 @@ class Batches:
         filled, self._both = ranges(starts, lengths), model.predict == "both"
         bounds = [each[events] for each in wanted[1:]]
         self._targets.reshape(-1)[filled] = wanted.items[bounds[0]]
-        self._choices = None if model.predict == "event" or log.basket_starts().all() else (filled, *bounds)
+        has_choice = lookahead > 1 or (by_basket and not log.basket_starts().all())
+        self._choices = (filled, *bounds) if has_choice else None
 
         self.steps = min(self.empty_row, max(MIN_STEPS, -(-len(lengths) // model.batch_size)))
         rows_a_step = -(-self.empty_row // self.steps)

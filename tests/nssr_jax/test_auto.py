@@ -10,7 +10,7 @@ from nssr_jax.evaluation import trial
 from nssr_jax.models import blend
 from nssr_jax.train import blending
 from nssr_jax.train.coefficients import Candidates, likeliest
-from tests.helpers import SMALL, as_dict, same_weights
+from tests.helpers import SMALL, as_dict, make_log, same_weights
 
 START, DAYS, GROUPS = 19_723 * DAY, 200, 10  # from 2024-01-01
 MODEL = nj.Auto(**SMALL, blocks=1)
@@ -43,6 +43,18 @@ def test_the_latest_period_is_held_out_whatever_a_stray_row_says():
         assert len(nj.temporal_split(log).test.targets) == pytest.approx(len(LOG) / 5, abs=2)
     assert nj.temporal_split(shop(users=900)).test.description == "all events from 2024-06-19 on"
     assert delivered().validation.description.startswith("all events from")
+
+
+def test_only_a_period_sets_a_lookahead_and_the_delivered_model_keeps_it():
+    past = make_log({"u": "ab", "v": "ab"}, {"u": [1, 2], "v": [1, 2]})
+    period, basket = (
+        nj.Holdout(past, make_log({"u": "cde", "v": "c"}, {"u": times, "v": [3]}))
+        for times in ([3, 4, 4], [3] * 3)
+    )
+    assert [nj.Auto().looking_ahead(valid, None).lookahead for valid in (period, basket)] == [3, None]
+    assert nj.Auto(lookahead=1).looking_ahead(period, None).lookahead == 1
+    valid = delivered().validation
+    assert delivered().recommender.model.lookahead == round(1.5 * len(valid.targets) / valid.users)
 
 
 def test_it_beats_every_baseline_in_a_later_period():

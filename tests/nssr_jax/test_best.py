@@ -97,6 +97,16 @@ def test_basket_targets_come_evenly_from_the_next_basket_alone():
         Batches(nj.Best(predict="basket"), make_log({"v": [*"ab"]}, {"v": [5, 5]}))
 
 
+def test_a_lookahead_draws_evenly_from_the_users_next_events():
+    log = make_log({"u": [*"abcde"], "v": [*"fg"]})
+    batches, pairs = Batches(nj.Best(lookahead=3), log), Counter()
+    for seed in range(300):
+        targets = batches.epoch(np.random.default_rng(seed)).targets
+        pairs.update((log.item_ids[batches.tokens.items] + log.item_ids[targets])[batches.tokens.mask])
+    expected = dict.fromkeys(["ab", "ac", "ad", "bc", "bd", "be"], 100) | {"cd": 150, "ce": 150}
+    assert pairs == pytest.approx(expected | {"de": 300, "fg": 300}, abs=25)
+
+
 def test_both_baskets_give_half_of_the_targets_each():
     batches, pairs = Batches(nj.Best(predict="both"), make_log({"u": [*"abcd"]}, {"u": [1, 1, 2, 2]})), []
     for seed in range(400):
