@@ -2,6 +2,7 @@
 
 from experiments import (
     best,
+    cited,
     claims,
     cold_items,
     event_types,
@@ -43,6 +44,7 @@ TARGETS = {
     "stream-figure3": Target(graph_paper.figure3, 1),
     "stream-tuning": Target(graph_paper.tuning, 5),
     "stream-variants": Target(graph_paper.variants, 1),
+    "cited": Target(cited.cited, 30),
     "leaderboard": Target(leaderboard.leaderboard, 120, leaderboard.LOGS),
     "next-period": Target(next_period.next_period, 15, next_period.LOGS),
     "last-baskets": Target(next_period.last_baskets, 5, next_period.BASKET_LOGS),

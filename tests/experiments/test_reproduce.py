@@ -145,7 +145,7 @@ def test_all_targets_run_on_a_log_of_ones_own_and_share_runs(reproduce, tmp_path
         name: target
         for name, target in TARGETS.items()
         if not name.startswith(
-            ("stream", "records", "next", "last", "best", "cold", "event", "lead", "equal")
+            ("stream", "records", "next", "last", "best", "cold", "event", "lead", "equal", "cited")
         )
     }
     words = ["all", "--dataset", str(log), "--out", str(tmp_path), "--fresh", "--json"]
