@@ -216,7 +216,7 @@ class Run:
             return replace(blank, weights=model.learn(log))
         if not isinstance(model, Auto):
             return self._descend(model, blank, log, valid, start, PATIENCE_STEPS)
-        blank = replace(blank, model=(model := model.looking_ahead(valid, start and start.model)))
+        blank = replace(blank, model=(model := model.looking_ahead(valid, start.model if start else None)))
         # The transformer is there for new items, so those decide when it stops.
         new = valid and valid.first_time()
         judged = (
